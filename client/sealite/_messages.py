@@ -18,6 +18,7 @@ def _message(kind: bytes, body: bytes = b"") -> bytes:
 
 SSL_REQUEST = _message(b"", _SSL_CODE.to_bytes(4))
 SYNC = _message(b"S")
+COPY_DONE = _message(b"c")
 TERMINATE = _message(b"X")
 
 
@@ -33,6 +34,10 @@ def cancel(key: bytes) -> bytes:
 
 def query(sql: str) -> bytes:
     return _message(b"Q", sql.encode() + b"\0")
+
+
+def copy_data(data: bytes) -> bytes:
+    return _message(b"d", data)
 
 
 def parse(statement: bytes, sql: str) -> bytes:

@@ -11,8 +11,9 @@ _HEADER = struct.Struct("!cI")
 _LENGTH = struct.Struct("!i")
 _COLUMN = struct.Struct("!IHIhiH")  # table, attribute, type, size, modifier, format
 _STATEMENT_NOTICE = "SL001"
-# ParseComplete, BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse
-_ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I")
+# ParseComplete, BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse,
+# CopyInResponse, CopyOutResponse, CopyDone
+_ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I", b"G", b"H", b"c")
 
 RowHandler = Callable[[bytes], object]
 
@@ -27,6 +28,8 @@ class SessionState:
     last_insert_rowid: int = 0
     cancel_key: bytes = b""
     position: str = ""
+    transfer_bytes: int = 0
+    """The size of the latest download."""
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Reply:
     """Everything up to one ReadyForQuery."""
 
     rows: list[bytes] = field(default_factory=list)
-    """DataRow bodies, for `split_row`. Empty if a handler took them."""
+    """DataRow bodies, for `split_row`, or CopyData. Empty if a handler took them."""
     columns: list[str] = field(default_factory=list)
     statement_facts: list[str] = field(default_factory=list)
     """The words of the notice that describes a statement."""
@@ -71,7 +74,7 @@ class Decoder:
                 break
             body = bytes(buffer[_HEADER.size : length + 1])
             del buffer[: length + 1]
-            if kind == b"D":
+            if kind in b"Dd":
                 on_row(body)
             elif kind == b"Z":
                 self.state.in_transaction = body != b"I"
@@ -95,6 +98,8 @@ class Decoder:
                     state.changes, state.total_changes, state.last_insert_rowid = counts
                 elif name == b"sealite.position":
                     state.position = value.decode()
+                elif name == b"sealite.transfer_bytes":
+                    state.transfer_bytes = int(value)
             case b"T":
                 reply.columns = _column_names(body)
             case b"n":

@@ -1,7 +1,7 @@
 """An attested session: requests out, replies in, and what a lost connection means."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sealite import _messages
 from sealite._channel import Channel
@@ -50,9 +50,17 @@ class Session:
             raise
 
     def exchange(
-        self, request: bytes, *, may_commit: bool = False, on_row: RowHandler | None = None
+        self,
+        request: bytes,
+        *,
+        may_commit: bool = False,
+        on_row: RowHandler | None = None,
+        upload: Iterable[bytes] | None = None,
     ) -> Reply:
-        """Send a request that ends in one Sync or Query, and read its whole reply."""
+        """Send a request that ends in one Sync or Query, and read its whole reply.
+
+        `upload` is the data for a Query that copies in. It is cut short by the server's error.
+        """
         self.check_open()
         reply = Reply()
         position = self.state.position
@@ -64,7 +72,8 @@ class Session:
                     self._decoder.feed(data)
                 in_doubt = True
             self._channel.send(request, self._decoder.feed)
-            while not self._decoder.advance(reply, on_row):
+            finished = upload is not None and self._upload(upload, reply)
+            while not (finished or self._decoder.advance(reply, on_row)):
                 self._decoder.feed(self._channel.receive())
         except OSError as cause:
             self.abandon()
@@ -107,6 +116,16 @@ class Session:
         self._open = False
         self.state.in_transaction = False
         self._channel.close()
+
+    def _upload(self, pieces: Iterable[bytes], reply: Reply) -> bool:
+        """Whether the server has finished its reply already."""
+        for piece in pieces:
+            self._channel.send(_messages.copy_data(piece), self._decoder.feed)
+            self._decoder.feed(self._channel.receive_now())
+            if self._decoder.advance(reply):
+                return True
+        self._channel.send(_messages.COPY_DONE, self._decoder.feed)
+        return False
 
     def _start(self, settings: dict[str, int | str]) -> None:
         if self._profile.fresh_reads:

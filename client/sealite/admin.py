@@ -11,9 +11,12 @@ from nacl.public import SealedBox
 from sealite import _messages
 from sealite._replies import split_row
 from sealite._session import Session
-from sealite.errors import ConfigurationError, LockedError
+from sealite.errors import ConfigurationError, LockedError, OperationalError
 from sealite.keys import load_recovery_key
 from sealite.profile import Profile, as_profile
+
+Progress = Callable[[int, int], None]
+"""Takes how much is done, and the total."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,27 @@ class Admin:
                 on_progress(int(checked), int(total))
 
         self._session.exchange(_messages.query("SEALITE VERIFY"), on_row=report).check()
+
+    def export(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
+        """Stream one snapshot of the database to `write`, as an ordinary SQLite file."""
+        self._download("EXPORT", write, on_progress)
+
+    def _download(
+        self, command: str, write: Callable[[bytes], object], on_progress: Progress | None
+    ) -> None:
+        done = 0
+
+        def take(piece: bytes) -> None:
+            nonlocal done
+            try:
+                write(piece)
+            except OSError as error:  # Or it would pass for a lost connection.
+                raise OperationalError(f"cannot write: {error.strerror or error}") from error
+            done += len(piece)
+            if on_progress:
+                on_progress(done, self._session.state.transfer_bytes)
+
+        self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
 
     def _status_after(self, command: str) -> Status:
         [(state, database_id)] = self._rows(command)

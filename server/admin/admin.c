@@ -1,5 +1,6 @@
 #include "server/admin/admin.h"
 
+#include "server/admin/export.h"
 #include "server/admin/reply.h"
 #include "server/admin/verify.h"
 #include "server/sql/tokens.h"
@@ -88,6 +89,8 @@ static sl_status dispatch(sl_session *session, sl_token verb) {
         return unlock(session, rest);
     if (sl_token_is(verb, "create"))
         return create(session, rest);
+    if (sl_token_is(verb, "export") && is_end(rest))
+        return sl_admin_export(session);
     if (!is_end(rest) || !sl_token_is(verb, "status verify"))
         return usage();
     return sl_token_is(verb, "verify") ? sl_admin_verify(session) : reply_status(session);

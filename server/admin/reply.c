@@ -1,6 +1,17 @@
 #include "server/admin/reply.h"
 
+#include "server/wire/copy.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
+
+void sl_reply_begin_transfer(sl_wire *wire, uint64_t size) {
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRIu64, size);
+    sl_wire_put_parameter(wire, "sealite.transfer_bytes", text);
+    sl_copy_begin(wire, SL_COPY_OUT, true, 0);
+}
 
 void sl_reply_columns(sl_wire *wire, const char *const *names, size_t count) {
     sl_writer *out = sl_wire_begin(wire, 'T');

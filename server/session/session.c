@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <string.h>
 
 static void report_position(sl_session *session) {
     const sl_position now = sl_store_position(session->store);
@@ -51,7 +52,7 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body) {
     } else if (type == 'Q' && !session->skipping) {
         (void)sl_on_query(session, body);
         put_ready(session);
-    } else if (type != 'Q' && type != 'H') {
+    } else if (!type || !strchr("QHdcf", type)) { /* the last three are what a failed COPY left */
         return type != 'X' && sl_wire_fatal(session->wire, "08P01", "unsupported type of message");
     }
     if (type == 'H' || session->wire->out.size >= SL_WIRE_FLUSH_BYTES)

@@ -55,7 +55,7 @@ def test_a_named_error_outranks_its_sqlite_code(status, name):
     "data",
     [
         b"C\0\0\0\3",
-        message(b"G"),
+        message(b"W"),
         message(b"R", (3).to_bytes(4)),
         message(b"T", b"\0\1name\0"),
         message(b"S", b"sealite.changes\0one\0"),

@@ -51,7 +51,7 @@ static sl_status check_framing(void *input, const void *data, size_t size) {
     for (sl_reader reader = sl_reader_of(data, size); reader.left > 0;) {
         const uint8_t type = sl_get_u8(&reader);
         (void)sl_get_slice(&reader, sl_get_u32(&reader) - 4);
-        CHECK(!reader.failed && type != 0 && strchr("123CDEIKNRSTZnst", type));
+        CHECK(!reader.failed && type != 0 && strchr("123CDEGHIKNRSTZcdnst", type));
     }
     return SL_OK;
 }

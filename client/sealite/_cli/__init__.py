@@ -1,11 +1,13 @@
 """The `sealite` command. Each subcommand is a module with `add_parser` and `run`."""
 
 import argparse
+import importlib
 import os
+import pkgutil
 import signal
 import sys
 
-from sealite._cli import attest, dev, execute, shell, verify
+from sealite._cli import shell
 from sealite._cli.options import add_profile_option
 from sealite._version import VERSION
 from sealite.errors import Error
@@ -51,7 +53,10 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"sealite {VERSION}")
     add_profile_option(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (dev, shell, execute, attest, verify):
+    modules = (
+        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    )
+    for command in (module for module in modules if hasattr(module, "add_parser")):
         subparser = command.add_parser(commands)
         subparser.formatter_class = argparse.RawDescriptionHelpFormatter
         subparser.set_defaults(run=command.run, usage_error=subparser.error)
