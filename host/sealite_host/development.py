@@ -1,7 +1,6 @@
 """Runs a development instance, playing the host, the platform and the owner at once."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +11,11 @@ from sealite.policy import Policy
 from sealite.profile import Profile
 from sealite_host.counters.uri import Counter
 from sealite_host.instance import Instance
+from sealite_host.launch import launch, notice, warn_of_limits
 from sealite_host.locks import locked
 from sealite_host.runtime import SGX, build_enclave, choose_runtime
 from sealite_host.server import Server
-from sealite_host.simulated.platform import Platform
-from sealite_host.simulated.service import PlatformService
+from sealite_host.simulated.platform import simulated_policy
 
 _HOST = "127.0.0.1"
 
@@ -62,30 +61,19 @@ def serve(
 
         location = instance.relative(counter) if isinstance(counter, Path) else counter.location
         enclave = build_enclave(runtime, instance.directory, charter.compile(), location)
-        environment = {"SEALITE_LISTEN": f"{_HOST}:{port}", "SEALITE_COUNTER": enclave.counter_uri}
+        platform = instance.directory / "platform"
         if runtime == SGX:
-            service = None
             policy = _hardware_policy(instance, enclave.measurement)
+            notice("warning: the owner's keys lie beside the data, so this host can unlock it")
         else:
-            platform = Platform(instance.directory / "platform", enclave.measurement)
-            service = stack.enter_context(PlatformService(platform))
-            environment |= service.environment
-            policy = Policy(
-                mrenclave=(enclave.measurement,),
-                collateral=platform.collateral_file,
-                development_root=platform.root_file,
-            )
+            policy = simulated_policy(platform, enclave.measurement)
         if saved:  # What the owner chose to tolerate outlasts a start.
             policy = replace(
                 policy, tcb_statuses=saved.policy.tcb_statuses, advisories=saved.policy.advisories
             )
 
-        _warn_of_limits(runtime, storage.counter)
-        server = stack.enter_context(
-            Server(enclave.command, instance.directory, environment, locks)
-        )
-        if service:
-            service.start()
+        warn_of_limits(runtime, storage.counter)
+        server = stack.enter_context(launch(enclave, platform, f"{_HOST}:{port}", location, locks))
         profile = Profile(
             host=_HOST,
             port=server.port(),
@@ -124,7 +112,7 @@ def _create(profile: Profile, instance: Instance, counter: Counter) -> None:
         )
     with Admin(profile) as admin:
         admin.create(b"" if isinstance(counter, Path) else counter.credentials(instance.directory))
-    _notice("created a new database")
+    notice("created a new database")
 
 
 def _unlock(profile: Profile) -> None:
@@ -133,10 +121,10 @@ def _unlock(profile: Profile) -> None:
             "the server is locked, and profile.toml has no database_id to unlock; put the "
             "profile back, or start once with the build and runtime that created the database"
         )
-    _notice("locked, as after a new build, charter or runtime: unlocking with the owner's key")
+    notice("locked, as after a new build, charter or runtime: unlocking with the owner's key")
     with Admin(profile) as admin:
         if admin.unlock().state == "locked":
-            _notice(f"waiting on {profile.address} for more owners to unlock")
+            notice(f"waiting on {profile.address} for more owners to unlock")
 
 
 def _hardware_policy(instance: Instance, measurement: bytes) -> Policy:
@@ -144,22 +132,3 @@ def _hardware_policy(instance: Instance, measurement: bytes) -> Policy:
     if not collateral.exists():
         raise ConfigurationError(f"save Intel's collateral for this machine as {collateral}")
     return Policy(mrenclave=(measurement,), collateral=collateral)
-
-
-def _warn_of_limits(runtime: str, counter: Path | None) -> None:
-    if runtime == SGX:
-        _notice("warning: the owner's keys lie beside the data, so this host can unlock it")
-    else:
-        _notice(
-            f"warning: SGX is simulated ({runtime}). Nothing is protected from this machine, which "
-            "can read the server's memory and keys and forge its quotes. For development only."
-        )
-    if counter:
-        _notice(
-            f"warning: the counter is a file ({counter}). Whoever can put back an old copy of it "
-            "along with the data can roll the database back unnoticed."
-        )
-
-
-def _notice(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -11,17 +11,24 @@ from sealite_host.counters.tpm import device_of
 from sealite_host.simulated.platform import measure
 from sealite_manifest import gramine
 
-NATIVE, DIRECT, SGX = "native", "gramine-direct", "gramine-sgx"
+RUNTIMES = NATIVE, DIRECT, SGX = "native", "gramine-direct", "gramine-sgx"
 _SGX_DEVICE = Path("/dev/sgx_enclave")
 
 
 @dataclass(frozen=True)
 class Enclave:
-    """A server that is ready to be started in its directory."""
+    """A server that is ready to be started in `directory`."""
 
-    command: list[str]
-    counter_uri: str
+    runtime: str
+    directory: Path
+    server: Path
     measurement: bytes
+
+    @property
+    def command(self) -> list[str]:
+        if self.runtime == NATIVE:
+            return [str(self.server), "simulated"]
+        return [self.runtime, gramine.APPLICATION]
 
 
 def choose_runtime(name: str | None) -> str:
@@ -36,25 +43,24 @@ def choose_runtime(name: str | None) -> str:
     return name
 
 
+def platform_of(runtime: str) -> str:
+    return "sgx" if runtime == SGX else "simulated"
+
+
 def build_enclave(runtime: str, directory: Path, charter: bytes, counter: Path | str) -> Enclave:
-    """Write what the runtime measures into `directory`.
+    """Write what the runtime measures into `directory`, for a server that runs where it was made.
 
     `counter` is a file, which may be relative to that, or a service's location.
     """
     server = server_binary()
     replace_file(directory / "charter.bin", charter)
-    file = counter if isinstance(counter, Path) else None
-    uri = f"file:{file}" if file else str(counter)  # A manifest fixes a file's path by itself.
-    if runtime == NATIVE:
-        return Enclave([str(server), "simulated"], uri, measure(server, charter, runtime))
-
-    device = None if file else device_of(str(counter))
-    gramine.render(directory, server, "sgx" if runtime == SGX else "simulated", file, device)
-    if runtime == SGX:
-        key = directory / "signing.key"
-        if not key.exists():
-            gramine.create_signing_key(key)
-        measurement = gramine.sign(directory, key)
-    else:
-        measurement = measure(server, charter, runtime)
-    return Enclave([runtime, gramine.APPLICATION], uri, measurement)
+    if runtime != NATIVE:
+        file = counter if isinstance(counter, Path) else None
+        device = None if file else device_of(str(counter))
+        gramine.render(directory, server, platform_of(runtime), file, device)
+    if runtime != SGX:
+        return Enclave(runtime, directory, server, measure(server, charter, runtime))
+    key = directory / "signing.key"
+    if not key.exists():
+        gramine.create_signing_key(key)
+    return Enclave(runtime, directory, server, gramine.sign(directory, key))

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -24,9 +24,11 @@ class Server:
         self,
         command: Sequence[str],
         directory: Path,
-        environment: Mapping[str, str],
+        environment: Mapping[str, str | None],
         locks: Collection[int],
     ) -> None:
+        """`environment` changes the launcher's own, and None there removes a variable."""
+        variables = {**os.environ, "TZ": "UTC", **environment}
         prctl = ctypes.CDLL(None).prctl
         launcher = os.getpid()
 
@@ -37,7 +39,7 @@ class Server:
         self._process = subprocess.Popen(
             command,
             cwd=directory,
-            env={**os.environ, "TZ": "UTC", **environment},
+            env={name: value for name, value in variables.items() if value is not None},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -79,6 +81,12 @@ class Server:
 
     def next_state(self) -> str:
         return self._next("state")
+
+    def states(self) -> Iterator[str]:
+        """Each further state, until the server ends."""
+        while state := self._announcements["state"].get():
+            yield state
+        self.wait()
 
     def wait(self) -> None:
         """Wait until the server ends. Leaving the `with` block then raises, unless it was clean."""

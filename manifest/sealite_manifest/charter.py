@@ -1,6 +1,7 @@
 """The charter: a deployment's trust decisions, in TOML for people and binary for the enclave."""
 
 import struct
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -10,6 +11,7 @@ import tomli_w
 from sealite import keys
 from sealite._files import replace_file
 from sealite._settings import Settings
+from sealite.errors import ConfigurationError
 from sealite.profile import Identity
 from sealite_manifest.counters.kinds import read_pin
 from sealite_manifest.counters.pin import FilePin, Pin
@@ -19,6 +21,8 @@ _OWNER, _THRESHOLD, _COUNTER_KIND, _COUNTER_PIN = 1, 2, 3, 4
 _MAX_OWNERS = 16
 _MAX_NAME_BYTES = 63
 _KEY_BYTES = 32
+_OWNER_FIELDS = ("name", "key_sha256", "recovery_key")
+NAME_RULE = f"must be 1 to {_MAX_NAME_BYTES} bytes of printable text"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,17 @@ class Owner:
         recovery_key = keys.load_recovery_key(identity).public_key
         return cls(name, keys.key_sha256(identity), bytes(recovery_key))
 
+    def save(self, path: Path) -> None:
+        """Write the public entry from which a charter is put together."""
+        replace_file(path, tomli_w.dumps(self.document()).encode())
+
+    def document(self) -> dict[str, str]:
+        return {
+            "name": self.name,
+            "key_sha256": self.key_sha256.hex(),
+            "recovery_key": self.recovery_key.hex(),
+        }
+
 
 @dataclass(frozen=True)
 class Charter:
@@ -45,7 +60,9 @@ class Charter:
     @classmethod
     def load(cls, path: Path) -> Self:
         settings = Settings.load(path, "charter", ("threshold", "counter", "owners"))
-        owners = _read_owners(settings)
+        owners = _read_owners(settings.tables("owners", _OWNER_FIELDS))
+        if not 1 <= len(owners) <= _MAX_OWNERS:
+            raise settings.error("owners", f"must list 1 to {_MAX_OWNERS} owners")
         threshold = settings.integer("threshold")
         if not 1 <= threshold <= len(owners):
             raise settings.error("threshold", f"must be 1 to {len(owners)}, the number of owners")
@@ -55,14 +72,7 @@ class Charter:
         document = {
             "threshold": self.threshold,
             "counter": {"kind": self.counter.kind, **self.counter.document()},
-            "owners": [
-                {
-                    "name": owner.name,
-                    "key_sha256": owner.key_sha256.hex(),
-                    "recovery_key": owner.recovery_key.hex(),
-                }
-                for owner in self.owners
-            ],
+            "owners": [owner.document() for owner in self.owners],
         }
         replace_file(path, tomli_w.dumps(document).encode())
 
@@ -83,22 +93,30 @@ class Charter:
         )
 
 
-def _read_owners(charter: Settings) -> tuple[Owner, ...]:
-    fields = ("name", "key_sha256", "recovery_key")
+def is_owner_name(name: str) -> bool:
+    return name.isprintable() and 0 < len(name.encode()) <= _MAX_NAME_BYTES
+
+
+def load_owners(entries: Sequence[Path]) -> tuple[Owner, ...]:
+    """Read the files that `Owner.save` wrote."""
+    if len(entries) > _MAX_OWNERS:
+        raise ConfigurationError(f"a charter has at most {_MAX_OWNERS} owners")
+    return _read_owners(Settings.load(path, "owner's entry", _OWNER_FIELDS) for path in entries)
+
+
+def _read_owners(entries: Iterable[Settings]) -> tuple[Owner, ...]:
     owners: list[Owner] = []
-    for settings in charter.tables("owners", fields):
+    for settings in entries:
         owner = Owner(
             settings.text("name"),
             settings.hex("key_sha256", _KEY_BYTES),
             settings.hex("recovery_key", _KEY_BYTES),
         )
-        if not (0 < len(owner.name.encode()) <= _MAX_NAME_BYTES and owner.name.isprintable()):
-            raise settings.error("name", f"must be 1 to {_MAX_NAME_BYTES} bytes of printable text")
+        if not is_owner_name(owner.name):
+            raise settings.error("name", NAME_RULE)
         # One person under two entries would count twice towards the threshold.
-        for name in fields:
+        for name in _OWNER_FIELDS:
             if any(getattr(other, name) == getattr(owner, name) for other in owners):
                 raise settings.error(name, "is the same as an earlier owner's")
         owners.append(owner)
-    if not 1 <= len(owners) <= _MAX_OWNERS:
-        raise charter.error("owners", f"must list 1 to {_MAX_OWNERS} owners")
     return tuple(owners)

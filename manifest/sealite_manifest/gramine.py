@@ -3,6 +3,7 @@
 import re
 import subprocess
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -19,16 +20,21 @@ _LDD_LINE = re.compile(r"^\s*(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE
 
 
 def render(
-    directory: Path, server: Path, platform: str, counter: Path | None, device: Path | None = None
+    directory: Path,
+    server: Path,
+    platform: str,
+    counter: Path | None,
+    device: Path | None = None,
+    libraries: Mapping[str, Path] | None = None,
 ) -> Path:
-    """Write the manifest into `directory`, to which a file `counter` may be relative."""
-    libraries = "\n".join(f"{name}={path}" for name, path in shared_libraries(server).items())
+    """Write the manifest into `directory`, to which each path may be relative, and lint it."""
+    libraries = libraries or shared_libraries(server)
     variables = {
         "server": server,
         "platform": platform,
         "counter": counter or "",
         "device": device or "",
-        "libraries": libraries,
+        "libraries": "\n".join(f"{name}={path}" for name, path in libraries.items()),
     }
     defines = [f"--define={name}={value}" for name, value in variables.items()]
     manifest = f"{APPLICATION}.manifest"

@@ -14,14 +14,12 @@ from support.command import PATIENCE_S, environment, run_sealite, wait_until
 from support.home import Home
 
 
-class Instance(Home):
-    """Set `runtime` or `env` between starts to change them. `with` checks for a clean stop."""
+class Launcher(Home):
+    """The process that runs a server on a directory. `with` checks for a clean stop."""
 
-    def __init__(self, directory: Path, runtime: str = "native"):
+    def __init__(self, directory: Path):
         super().__init__(directory)
-        self.runtime = runtime
         self.env = {}
-        self.profile = directory / "profile.toml"
         self.log_file = directory.with_name(f"{directory.name}.log")
         self.process = None
 
@@ -32,12 +30,11 @@ class Instance(Home):
         if self.running:
             assert self.stop() == 0, self.log
 
-    def launch(self, *options, prefix=()):
-        """Start `sealite dev`, under the program `prefix` if given, and do not wait."""
+    def spawn(self, command):
         assert not self.running
         with self.log_file.open("wb") as log:
             self.process = subprocess.Popen(
-                [*prefix, SEALITE, "dev", self.directory, "--runtime", self.runtime, *options],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -46,24 +43,10 @@ class Instance(Home):
             )
         return self
 
-    def try_start(self, *options, prefix=()):
-        """Return None once it is ready, or the exit status if it ends first."""
-        self.launch(*options, prefix=prefix)
-        wait_until(lambda: self.ready or not self.running, "`ready`")
-        return self.status
-
-    def start(self, *options):
-        assert self.try_start(*options) is None, self.log
-        return self
-
     def stop(self, number=signal.SIGTERM):
         """Signal the launcher, and return its exit status."""
         self.process.send_signal(number)
         return self.wait()
-
-    def restart(self, *options):
-        assert self.stop() == 0, self.log
-        return self.start(*options)
 
     def kill(self):
         """kill -9 the server and the launcher, and wait until both are gone."""
@@ -89,10 +72,6 @@ class Instance(Home):
         return self.process is not None and self.process.poll() is None
 
     @property
-    def ready(self):
-        return any(line.startswith("ready") for line in self.log.splitlines())
-
-    @property
     def status(self):
         """The exit status, or None while it runs."""
         return self.process.poll()
@@ -106,6 +85,47 @@ class Instance(Home):
     def server_pid(self):
         (pid,) = self.children()
         return pid
+
+    def children(self):
+        children = []
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with contextlib.suppress(OSError):
+                if f"\nPPid:\t{self.process.pid}\n".encode() in status.read_bytes():
+                    children.append(int(status.parent.name))
+        return children
+
+
+class Instance(Launcher):
+    """Set `runtime` or `env` between starts to change them."""
+
+    def __init__(self, directory: Path, runtime: str = "native"):
+        super().__init__(directory)
+        self.runtime = runtime
+        self.profile = directory / "profile.toml"
+
+    def launch(self, *options, prefix=()):
+        """Start `sealite dev`, under the program `prefix` if given, and do not wait."""
+        return self.spawn(
+            [*prefix, SEALITE, "dev", self.directory, "--runtime", self.runtime, *options]
+        )
+
+    def try_start(self, *options, prefix=()):
+        """Return None once it is ready, or the exit status if it ends first."""
+        self.launch(*options, prefix=prefix)
+        wait_until(lambda: self.ready or not self.running, "`ready`")
+        return self.status
+
+    def start(self, *options):
+        assert self.try_start(*options) is None, self.log
+        return self
+
+    def restart(self, *options):
+        assert self.stop() == 0, self.log
+        return self.start(*options)
+
+    @property
+    def ready(self):
+        return any(line.startswith("ready") for line in self.log.splitlines())
 
     def load_profile(self, **changes):
         return replace(sealite.Profile.load(self.profile), **changes)
@@ -126,14 +146,6 @@ class Instance(Home):
 
     def verify(self):
         return run_sealite("verify", "--profile", self.profile)
-
-    def children(self):
-        children = []
-        for status in Path("/proc").glob("[0-9]*/status"):
-            with contextlib.suppress(OSError):
-                if f"\nPPid:\t{self.process.pid}\n".encode() in status.read_bytes():
-                    children.append(int(status.parent.name))
-        return children
 
 
 @contextlib.contextmanager

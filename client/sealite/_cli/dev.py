@@ -1,20 +1,13 @@
 """`sealite dev`: a development instance, in the foreground."""
 
 import argparse
-import signal
 import sys
 from pathlib import Path
 
+from sealite._cli.hosting import RUNTIMES, chosen_counter, port_number, until_stopped
 from sealite._cli.options import Commands
 from sealite._cli.shell import run_shell
-from sealite.errors import ConfigurationError
 from sealite.profile import Profile
-
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-
-
-class _Stopped(BaseException):
-    """Unwinds whatever the launcher is doing, which stops the server cleanly."""
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -27,11 +20,11 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     )
     parser.add_argument("directory", metavar="DIR", type=Path)
     parser.add_argument(
-        "--port", metavar="N", type=_port, default=0, help="the port (default: 0, a free one)"
+        "--port", metavar="N", type=port_number, default=0, help="the port (default: 0, a free one)"
     )
     parser.add_argument(
         "--runtime",
-        choices=("native", "gramine-direct", "gramine-sgx"),
+        choices=RUNTIMES,
         help="default: gramine-direct where it is installed, else native",
     )
     parser.add_argument(
@@ -54,46 +47,27 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 def run(options: argparse.Namespace) -> int:
     # Imported here, so that the client's commands load nothing of the host's side.
-    from sealite_host.counters.uri import parse_counter
     from sealite_host.development import serve
 
     if options.oblivious:
         options.usage_error("--oblivious is not supported by this version")
-    try:
-        counter = None if options.counter is None else parse_counter(options.counter)
-    except ConfigurationError as error:
-        options.usage_error(f"--counter: {error}")
-    for number in _STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.
-            signal.signal(number, _stop)
-    try:
-        with serve(
+    counter = chosen_counter(options)
+    with (
+        until_stopped(),
+        serve(
             options.directory,
             options.runtime,
             options.port,
             counter,
             approve_charter=options.approve_charter,
-        ) as served:
-            print(
-                f"ready on {served.profile.address}, profile {options.directory / 'profile.toml'}",
-                file=sys.stderr if options.shell else sys.stdout,
-                flush=True,
-            )
-            if options.shell:
-                return run_shell(Profile.load(options.directory / "profile.toml"), [])
-            served.server.wait()
-    except _Stopped:
-        pass
+        ) as served,
+    ):
+        print(
+            f"ready on {served.profile.address}, profile {options.directory / 'profile.toml'}",
+            file=sys.stderr if options.shell else sys.stdout,
+            flush=True,
+        )
+        if options.shell:
+            return run_shell(Profile.load(options.directory / "profile.toml"), [])
+        served.server.wait()
     return 0
-
-
-def _stop(*_: object) -> None:
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise _Stopped
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) <= 0xFFFF):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

@@ -6,11 +6,13 @@ import os
 from pathlib import Path
 
 from sealite._files import PRIVATE, replace_file
+from sealite.policy import Policy
 from sealite_host.simulated.authority import Signer
 from sealite_host.simulated.collateral import issue_collateral
 from sealite_host.simulated.quoting import QuotingEnclave
 
 _SEALING_KEY_BYTES = 16
+_ROOT, _COLLATERAL = "root.crt", "collateral.json"
 
 
 def measure(server: Path, charter: bytes, runtime: str) -> bytes:
@@ -19,12 +21,21 @@ def measure(server: Path, charter: bytes, runtime: str) -> bytes:
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).digest()
 
 
+def simulated_policy(directory: Path, measurement: bytes) -> Policy:
+    """Accepts one enclave on the platform that is, or will be, in `directory`."""
+    return Policy(
+        mrenclave=(measurement,),
+        collateral=directory / _COLLATERAL,
+        development_root=directory / _ROOT,
+    )
+
+
 class Platform:
     """Its root and its secret are kept in `directory`. All else is issued anew at each start."""
 
     def __init__(self, directory: Path, measurement: bytes) -> None:
-        self.root_file = directory / "root.crt"
-        self.collateral_file = directory / "collateral.json"
+        self.root_file = directory / _ROOT
+        self.collateral_file = directory / _COLLATERAL
         self._measurement = measurement
 
         directory.mkdir(mode=0o700, exist_ok=True)

@@ -1,0 +1,85 @@
+"""`sealite charter`: who owns a database, how many of them unlock it, and its counter."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from sealite._cli.hosting import chosen_counter
+from sealite._cli.options import Commands
+from sealite.errors import ConfigurationError
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "charter",
+        help="write a charter",
+        description="Write a charter to the new file FILE. It pins the etcd cluster or the TPM\n"
+        "that answers now, so run it where you trust the way there.",
+        epilog="examples:\n"
+        "  sealite charter charter.toml --owner alice.owner --owner bob.owner --threshold 2 \\\n"
+        "      --counter tpm:device:/dev/tpmrm0\n"
+        "  sealite charter next.toml --from charter.toml --owner alice.owner --owner carol.owner",
+    )
+    parser.add_argument("file", metavar="FILE", type=Path)
+    parser.add_argument(
+        "--owner",
+        metavar="ENTRY",
+        dest="owners",
+        type=Path,
+        action="append",
+        help="an owner's NAME.owner, from `sealite keygen`; give one for each owner",
+    )
+    parser.add_argument(
+        "--threshold", metavar="K", type=int, help="how many owners it takes to unlock"
+    )
+    parser.add_argument(
+        "--counter",
+        metavar="URI",
+        help="etcd://HOST:PORT,...?OPTIONS or tpm:TCTI (default: a file on the host)",
+    )
+    parser.add_argument(
+        "--from",
+        metavar="OLD",
+        dest="old",
+        type=Path,
+        help="a charter from which to keep the counter, and all else that is not given here",
+    )
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    from sealite_manifest.charter import Charter, load_owners
+    from sealite_manifest.counters.pin import FilePin
+
+    counter = chosen_counter(options)
+    if not (options.old or options.owners):
+        options.usage_error("name each owner with --owner")
+    if not options.old and options.threshold is None and len(options.owners) > 1:
+        options.usage_error("say with --threshold how many owners it takes to unlock")
+    if options.file.exists():
+        raise ConfigurationError(f"{options.file} exists; choose another name")
+    if not options.file.parent.is_dir():
+        raise ConfigurationError(f"{options.file.parent} is not a directory; make it first")
+
+    charter = Charter.load(options.old) if options.old else Charter(())
+    if options.owners:
+        charter = replace(charter, owners=load_owners(options.owners))
+    if options.threshold is not None:
+        charter = replace(charter, threshold=options.threshold)
+    if not 1 <= charter.threshold <= len(charter.owners):
+        options.usage_error(f"--threshold must be 1 to {len(charter.owners)}, the number of owners")
+    if counter:
+        pin = FilePin() if isinstance(counter, Path) else counter.pin()
+        charter = replace(charter, counter=pin)
+    charter.save(options.file)
+
+    names = ", ".join(owner.name for owner in charter.owners)
+    print(f"{options.file}: {charter.threshold} of {names}; {charter.counter.kind} counter")
+    if isinstance(charter.counter, FilePin):
+        print(
+            "warning: with a file as its counter, the host can roll the database back; "
+            "see --counter",
+            file=sys.stderr,
+        )
+    return 0
