@@ -58,6 +58,12 @@ static bool refuse(sl_session *session, sl_wire_error error) {
     } else if (!error.sqlstate) {
         error.sqlstate = sqlstate_of(error.sqlite_code, error.message);
     }
+    char located[SL_MESSAGE_BYTES + 32];
+    if (session->copy_line) {
+        (void)snprintf(located, sizeof located, "line %llu: %s",
+                       (unsigned long long)session->copy_line, error.message);
+        error.message = located;
+    }
     error.severity = error.severity ? error.severity : "ERROR";
     sl_wire_put_error(session->wire, 'E', &error);
     sl_note_error(session, error.sqlite_code);

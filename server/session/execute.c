@@ -4,6 +4,7 @@
  * may not be anchored yet. Inside a transaction what it sees is provisional. Outside one, nothing
  * leaves for the client until `sl_settle` has succeeded. */
 #include "server/session/internal.h"
+#include "server/wire/copy.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -48,8 +49,8 @@ bool sl_complete(sl_session *session, const sl_command *command, uint64_t rows) 
     }
     char tag[sizeof command->tag + 24];
     const long long changes = sqlite3_changes64(session->db);
-    if (command->kind == SL_COMMAND_SELECT)
-        (void)snprintf(tag, sizeof tag, "SELECT %llu", (unsigned long long)rows);
+    if (command->kind == SL_COMMAND_SELECT || command->kind == SL_COMMAND_COPY)
+        (void)snprintf(tag, sizeof tag, "%s %llu", command->tag, (unsigned long long)rows);
     else if (command->kind == SL_COMMAND_INSERT)
         (void)snprintf(tag, sizeof tag, "INSERT 0 %lld", changes);
     else if (command->kind == SL_COMMAND_CHANGE)
@@ -69,9 +70,9 @@ static int step(const run *current) {
     return code;
 }
 
-static sl_status send_row(run *current, const sl_columns *columns) {
+static sl_status send_row(run *current, const sl_portal *portal, const sl_columns *columns) {
     sl_wire *wire = current->session->wire;
-    SL_TRY(sl_put_row(current->session, current->compiled, columns));
+    SL_TRY(sl_put_row(current->session, portal, columns));
     current->rows++;
     if (wire->out.size < SL_WIRE_FLUSH_BYTES)
         return SL_OK;
@@ -100,14 +101,16 @@ static void send_rows(run *current, const sl_portal *portal, uint32_t max_rows,
     sl_columns columns;
     sl_columns_of(current->session, current->compiled, &portal->formats, &columns);
     const bool started = current->code == SQLITE_ROW || current->code == SQLITE_DONE;
-    if (started && (describe == SL_DESCRIBE_ALWAYS || (describe && columns.count > 0)))
+    if (started && portal->copy)
+        sl_put_copy_start(current->session, portal->copy, current->compiled);
+    else if (started && (describe == SL_DESCRIBE_ALWAYS || (describe && columns.count > 0)))
         sl_put_description(current->session, current->compiled, &columns);
     else if (current->code == SQLITE_ROW && portal->shape != 0)
         current->reshaped = portal->shape != sl_shape_of(current->compiled, &columns);
 
     current->unsent_start = current->session->wire->out.size;
     while (current->code == SQLITE_ROW) {
-        current->status = current->reshaped ? SL_INVALID : send_row(current, &columns);
+        current->status = current->reshaped ? SL_INVALID : send_row(current, portal, &columns);
         if (current->status != SL_OK) {
             abandon(current);
             return;
@@ -186,7 +189,18 @@ bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
     }
     if (current.code != SQLITE_DONE)
         return sl_refuse_sqlite(session, current.code);
-    return sl_complete(session, &portal->command, current.rows);
+    if (portal->copy)
+        sl_copy_send_end(session->wire);
+    return !*portal->command.tag || sl_complete(session, &portal->command, current.rows);
+}
+
+bool sl_run_own(sl_session *session, const char *sql) {
+    sl_portal portal = {0};
+    const int code = sqlite3_prepare_v2(session->db, sql, -1, &portal.compiled, NULL);
+    const bool done = code == SQLITE_OK ? sl_run_statement(session, &portal, 0, SL_DESCRIBE_NOTHING)
+                                        : sl_refuse_sqlite(session, code);
+    sqlite3_finalize(portal.compiled);
+    return done;
 }
 
 bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe) {
@@ -202,7 +216,9 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (!portal->compiled) {
         if (describe == SL_DESCRIBE_ALWAYS)
             sl_wire_put_empty(session->wire, 'n');
-        if (portal->deallocates && !sl_deallocate(session, portal->deallocates))
+        if (portal->command.kind == SL_COMMAND_COPY)
+            return sl_run_copy(session, portal);
+        if (portal->command.kind == SL_COMMAND_DEALLOCATE && !sl_deallocate(session, portal->sql))
             return false;
         return sl_complete(session, &portal->command, 0);
     }

@@ -57,9 +57,8 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
     portal->command = statement->command;
     portal->shape = statement->shape;
     portal->name = strdup(name);
-    const bool deallocates = portal->command.kind == SL_COMMAND_DEALLOCATE;
-    portal->deallocates = deallocates ? strdup(statement->sql) : NULL;
-    if (!portal->name || (deallocates && !portal->deallocates))
+    portal->sql = statement->compiled ? NULL : strdup(statement->sql);
+    if (!portal->name || (!statement->compiled && !portal->sql))
         return sl_refuse_status(session, sl_fail_nomem());
 
     const char *tail = NULL;

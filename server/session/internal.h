@@ -4,6 +4,13 @@
 
 #include "server/session/session.h"
 #include "server/sql/command.h"
+#include "server/sql/copy_statement.h"
+
+typedef struct {
+    sl_copy_statement statement;
+    bool forced[SL_COLUMNS_MAX]; /* by FORCE_NULL or FORCE_QUOTE */
+    bool never_null[SL_COLUMNS_MAX];
+} sl_copy;
 
 struct sl_statement {
     sl_statement *next;
@@ -23,7 +30,8 @@ struct sl_portal {
     sl_command command;
     sqlite3_stmt *compiled;
     sl_statement *lender; /* if `compiled` is a statement's and not the portal's own */
-    char *deallocates;    /* the SQL of a DEALLOCATE */
+    char *sql;            /* of a statement that the session carries out itself */
+    const sl_copy *copy;  /* if its rows leave as CopyData */
     sl_writer formats;    /* the 16-bit result formats that the client asked for */
     uint64_t shape;       /* likewise */
     bool finished;
@@ -67,7 +75,7 @@ void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_co
 uint64_t sl_shape_of(sqlite3_stmt *compiled, const sl_columns *columns);
 
 /* Queues nothing on failure. */
-SL_RESULT sl_put_row(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns);
+SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, const sl_columns *columns);
 
 /* Whether value `index` is binary, by a list of 16-bit format codes: none, one for all, or one
  * for each. */
@@ -85,10 +93,17 @@ SL_MUST_USE bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max
 
 SL_MUST_USE bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
                                   sl_describe describe);
+
+/* Runs a statement that the client did not send, and tells the client only of a failure. */
+SL_MUST_USE bool sl_run_own(sl_session *session, const char *sql);
 bool sl_complete(sl_session *session, const sl_command *command, uint64_t rows);
 
 /* Outside a transaction, waits until all that the session has seen is anchored. */
 SL_RESULT sl_settle(sl_session *session);
+
+/* copy.c */
+SL_MUST_USE bool sl_run_copy(sl_session *session, const sl_portal *portal);
+void sl_put_copy_start(sl_session *session, const sl_copy *copy, sqlite3_stmt *compiled);
 
 /* transaction.c: sl_run_statement, under each kind of client's rules. */
 bool sl_run_native(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe);

@@ -130,8 +130,27 @@ static bool put_postgres(sl_writer *out, sqlite3_stmt *compiled, int column, int
     return true;
 }
 
-sl_status sl_put_row(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns) {
-    const size_t start = session->wire->out.size;
+static void put_copy_row(sl_wire *wire, const sl_portal *portal, const sl_columns *columns) {
+    const sl_copy_format *format = &portal->copy->statement.format;
+    sl_writer *out = sl_wire_begin(wire, 'd');
+    for (int i = 0; i < columns->count; i++) {
+        const int held = sqlite3_column_type(portal->compiled, i);
+        const size_t start = out->size;
+        if (held == SQLITE_NULL) {
+            sl_put_bytes(out, format->null, strlen(format->null));
+        } else {
+            if (held == SQLITE_FLOAT)
+                put_real_text(out, sqlite3_column_double(portal->compiled, i));
+            else
+                put_content(out, portal->compiled, i, held == SQLITE_BLOB);
+            sl_copy_encode(format, out, start, portal->copy->forced[i]);
+        }
+        sl_put_u8(out, i + 1 < columns->count ? format->delimiter : '\n');
+    }
+}
+
+static sl_status put_data_row(sl_session *session, sqlite3_stmt *compiled,
+                              const sl_columns *columns) {
     sl_status status = SL_OK;
     sl_writer *out = sl_wire_begin(session->wire, 'D');
     sl_put_u16(out, (uint16_t)columns->count);
@@ -150,8 +169,18 @@ sl_status sl_put_row(sl_session *session, sqlite3_stmt *compiled, const sl_colum
                              i + 1);
         sl_patch_u32(out, length_offset, (uint32_t)(out->size - length_offset - 4));
     }
+    return status;
+}
+
+sl_status sl_put_row(sl_session *session, const sl_portal *portal, const sl_columns *columns) {
+    const size_t start = session->wire->out.size;
+    sl_status status = SL_OK;
+    if (portal->copy)
+        put_copy_row(session->wire, portal, columns);
+    else
+        status = put_data_row(session, portal->compiled, columns);
     sl_wire_end(session->wire);
-    if (out->failed)
+    if (session->wire->out.failed)
         status = sl_fail(SL_NOMEM, "a row is too large to send");
     if (status != SL_OK)
         sl_wire_rewind(session->wire, start);

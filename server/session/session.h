@@ -27,6 +27,8 @@ typedef struct {
     atomic_bool idle;      /* the last message sent was ReadyForQuery */
     bool skipping;         /* after an error, until the next Sync */
 
+    uint64_t copy_line; /* of the row that COPY is loading, or 0 */
+
     bool in_transaction; /* as the client sees it, where SQLite may have rolled back already */
     bool failed;         /* after an error, until that transaction is ended */
 

@@ -25,6 +25,11 @@ bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, c
     *compiled = NULL;
     if (!may_compile(session, sql))
         return false;
+    if (sl_token_is(sl_token_first(sql), "copy")) {
+        const sl_token end = sl_token_last(sl_token_first(sql));
+        *tail = end.text + end.size;
+        return true;
+    }
     sl_writer adapted = {0};
     const sl_status status = session->native ? SL_OK : sl_postgres_adapt(sql, &adapted, tail);
     int code = SQLITE_OK;
@@ -89,7 +94,7 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
         sqlite3_finalize(portal->compiled);
     }
     sl_writer_free(&portal->formats);
-    free(portal->deallocates);
+    free(portal->sql);
     free(portal->name);
     free(portal);
 }

@@ -18,6 +18,7 @@ static const struct {
     {"commit end", {SL_COMMAND_COMMIT, "COMMIT"}},
     {"rollback", {SL_COMMAND_ROLLBACK, "ROLLBACK"}},
     {"deallocate", {SL_COMMAND_DEALLOCATE, "DEALLOCATE"}},
+    {"copy", {SL_COMMAND_COPY, "COPY"}},
 };
 
 /* The verb is the first word after a closing parenthesis that does not go on with the clause. */

@@ -12,6 +12,7 @@ typedef enum {
     SL_COMMAND_ROLLBACK,
     SL_COMMAND_ROLLBACK_TO,
     SL_COMMAND_DEALLOCATE,
+    SL_COMMAND_COPY,
 } sl_command_kind;
 
 typedef struct {

@@ -16,12 +16,6 @@ typedef struct {
     sl_token key_name; /* if the key is a single column */
 } table_shape;
 
-static sl_token end_of_statement(sl_token token) {
-    while (!sl_token_ends_statement(token))
-        token = sl_token_after(token);
-    return token;
-}
-
 static bool is_same_name(sl_token a, sl_token b) {
     a = sl_token_unquoted(a);
     b = sl_token_unquoted(b);
@@ -91,7 +85,7 @@ static sl_status adapt_create(sl_token create, sl_writer *out, sl_token *end) {
         return SL_OK;
     if (shape.serial_count > 1 || !is_same_name(shape.serial_name, shape.key_name))
         return refuse_serial();
-    *end = end_of_statement(token);
+    *end = sl_token_last(token);
     const char *rest = shape.serial_type.text + shape.serial_type.size;
     sl_put_bytes(out, create.text, (size_t)(shape.serial_type.text - create.text));
     sl_put_bytes(out, "INTEGER", 7);
@@ -116,7 +110,7 @@ static void drop_work(sl_token verb, sl_writer *out, sl_token *end) {
     const sl_token work = sl_token_after(verb);
     if (!sl_token_is(work, "work"))
         return;
-    *end = end_of_statement(work);
+    *end = sl_token_last(work);
     sl_put_bytes(out, verb.text, verb.size);
     sl_put_bytes(out, work.text + work.size, (size_t)(end->text - work.text) - work.size);
     sl_put_u8(out, 0);
@@ -134,7 +128,7 @@ sl_status sl_postgres_adapt(const char *sql, sl_writer *out, const char **tail) 
     } else if (sl_token_is(verb, "begin start")) {
         adapt_begin(verb, out, &end);
     } else if (sl_token_is(verb, "deallocate")) {
-        end = end_of_statement(verb);
+        end = sl_token_last(verb);
         sl_put_string(out, "");
     }
     if (end.text)

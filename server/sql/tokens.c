@@ -81,3 +81,23 @@ sl_token sl_token_unquoted(sl_token token) {
         return token;
     return (sl_token){.text = token.text + 1, .size = token.size - 2};
 }
+
+sl_token sl_token_last(sl_token token) {
+    while (!sl_token_ends_statement(token))
+        token = sl_token_after(token);
+    return token;
+}
+
+bool sl_token_is_name(sl_token token) {
+    return is_quote(*token.text) || is_word_character(*token.text);
+}
+
+bool sl_token_names(sl_token token, const char *name) {
+    const sl_token inner = sl_token_unquoted(token);
+    for (size_t i = 0; name && i < inner.size; i++, name++) {
+        if (tolower((unsigned char)inner.text[i]) != tolower((unsigned char)*name))
+            return false;
+        i += inner.size < token.size && *name == *token.text && *name != '['; /* doubled */
+    }
+    return name && !*name;
+}

@@ -24,3 +24,12 @@ bool sl_token_ends_statement(sl_token token);
 
 /* The token without the quotes around it, if it has any. */
 sl_token sl_token_unquoted(sl_token token);
+
+/* The first token from this one on that ends a statement. */
+sl_token sl_token_last(sl_token token);
+
+/* A word, or anything quoted. */
+bool sl_token_is_name(sl_token token);
+
+/* Whether the token, quoted or not, spells `name`, which may be NULL. Case is ignored. */
+bool sl_token_names(sl_token token, const char *name);

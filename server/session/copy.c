@@ -1,0 +1,245 @@
+/* COPY: one INSERT for each row that arrives, or a SELECT whose rows leave as CopyData. */
+#include "server/wire/copy.h"
+
+#include "server/session/internal.h"
+
+#include <string.h>
+
+#define SAVEPOINT "sealite_copy"
+
+static void append_token(sqlite3_str *sql, sl_token token) {
+    sqlite3_str_append(sql, token.size ? token.text : "", (int)token.size);
+}
+
+static void append_schema(sqlite3_str *sql, const sl_copy_statement *copy) {
+    append_token(sql, copy->schema);
+    sqlite3_str_appendall(sql, copy->schema.size ? "." : "");
+}
+
+/* Frees `sql`. */
+static bool compile(sl_session *session, sqlite3_str *sql, sqlite3_stmt **compiled) {
+    char *text = sqlite3_str_finish(sql);
+    const char *tail = NULL;
+    const bool done = text ? sl_compile(session, text, compiled, &tail)
+                           : sl_refuse_status(session, sl_fail_nomem());
+    sqlite3_free(text);
+    return done;
+}
+
+/* Without a list, the columns are all but the generated ones. */
+static bool append_columns(sl_session *session, sqlite3_str *sql, const sl_copy_statement *copy) {
+    const char *separator = "";
+    for (sl_token name = copy->columns; name.size; name = sl_copy_next_name(name)) {
+        sqlite3_str_appendf(sql, "%st.", separator); /* else an unknown "name" is a string */
+        append_token(sql, name);
+        separator = ",";
+    }
+    if (*separator)
+        return true;
+    sqlite3_str *pragma = sqlite3_str_new(session->db);
+    sqlite3_str_appendall(pragma, "PRAGMA ");
+    append_schema(pragma, copy);
+    sqlite3_str_appendall(pragma, "table_info=");
+    append_token(pragma, copy->table);
+    sqlite3_stmt *info = NULL;
+    if (!compile(session, pragma, &info))
+        return false;
+    int code = SQLITE_OK;
+    for (; (code = sqlite3_step(info)) == SQLITE_ROW; separator = ",")
+        sqlite3_str_appendf(sql, "%st.\"%w\"", separator, sqlite3_column_text(info, 1));
+    sqlite3_str_appendall(sql, *separator ? "" : "*"); /* SQLite will say what is missing */
+    const bool done = code == SQLITE_DONE || sl_refuse_sqlite(session, code);
+    sqlite3_finalize(info);
+    return done;
+}
+
+/* A load never runs this: it only takes the columns' names and types from it. */
+static bool compile_select(sl_session *session, const sl_copy_statement *copy,
+                           sqlite3_stmt **select) {
+    sqlite3_str *sql = sqlite3_str_new(session->db);
+    append_token(sql, copy->query);
+    if (copy->table.size) {
+        sqlite3_str_appendall(sql, "SELECT ");
+        if (!append_columns(session, sql, copy)) {
+            sqlite3_free(sqlite3_str_finish(sql));
+            return false;
+        }
+        sqlite3_str_appendall(sql, " FROM ");
+        append_schema(sql, copy);
+        append_token(sql, copy->table);
+        sqlite3_str_appendall(sql, " AS t");
+    }
+    return compile(session, sql, select) &&
+           ((sqlite3_column_count(*select) > 0 && sqlite3_bind_parameter_count(*select) == 0) ||
+            sl_refuse(session, "0A000", "COPY's query must return rows, and take no parameters"));
+}
+
+static bool compile_insert(sl_session *session, const sl_copy_statement *copy, sqlite3_stmt *select,
+                           sqlite3_stmt **insert) {
+    const int count = sqlite3_column_count(select);
+    sqlite3_str *sql = sqlite3_str_new(session->db);
+    sqlite3_str_appendall(sql, "INSERT INTO ");
+    append_schema(sql, copy);
+    append_token(sql, copy->table);
+    for (int i = 0; i < count; i++)
+        sqlite3_str_appendf(sql, "%c\"%w\"", i ? ',' : '(', sqlite3_column_name(select, i));
+    for (int i = 0; i < count; i++)
+        sqlite3_str_appendall(sql, i ? ",?" : ") VALUES (?");
+    sqlite3_str_appendall(sql, ")");
+    return compile(session, sql, insert);
+}
+
+static bool mark(sl_session *session, sqlite3_stmt *select, sl_token list, bool *marks) {
+    for (sl_token name = list; name.size; name = sl_copy_next_name(name)) {
+        bool found = false;
+        for (int i = 0; i < sqlite3_column_count(select); i++) {
+            if (sl_token_is(name, "*") || sl_token_names(name, sqlite3_column_name(select, i)))
+                found = marks[i] = true;
+        }
+        if (!found)
+            return sl_refuse(session, "42P10", "a FORCE option names a column that is not copied");
+        if (sl_token_is(name, "*"))
+            break;
+    }
+    return true;
+}
+
+void sl_put_copy_start(sl_session *session, const sl_copy *copy, sqlite3_stmt *compiled) {
+    const int count = sqlite3_column_count(compiled);
+    sl_copy_begin(session->wire, SL_COPY_OUT, false, (unsigned)count);
+    if (!copy->statement.header)
+        return;
+    sl_writer *out = sl_wire_begin(session->wire, 'd');
+    for (int i = 0; i < count; i++) {
+        const char *name = sqlite3_column_name(compiled, i);
+        const size_t start = out->size;
+        out->failed |= !name;
+        sl_put_bytes(out, name, name ? strlen(name) : 0);
+        sl_copy_encode(&copy->statement.format, out, start, false);
+        sl_put_u8(out, i + 1 < count ? copy->statement.format.delimiter : '\n');
+    }
+    sl_wire_end(session->wire);
+}
+
+typedef struct {
+    sl_session *session;
+    const sl_copy *copy;
+    sqlite3_stmt *insert;
+    sl_copy_row row;
+    uint64_t rows;
+    bool ended; /* by a line of \. */
+} load;
+
+static bool insert_row(load *into) {
+    sl_session *session = into->session;
+    const sl_copy_format *format = &into->copy->statement.format;
+    const int count = sqlite3_bind_parameter_count(into->insert);
+    int code = session->cancelled ? SQLITE_INTERRUPT : SQLITE_OK;
+    int found = 0;
+    for (sl_copy_field field; sl_copy_next_field(format, &into->row, &field); found++) {
+        if (found >= count || code != SQLITE_OK)
+            continue;
+        const bool null = field.null
+                              ? !into->copy->never_null[found]
+                              : into->copy->forced[found] && field.size == strlen(format->null) &&
+                                    memcmp(field.text, format->null, field.size) == 0;
+        code = sqlite3_bind_text(into->insert, found + 1, null ? NULL : field.text, (int)field.size,
+                                 SQLITE_STATIC);
+    }
+    if (found != count)
+        return sl_refuse(session, "22P04", "expected %d fields but found %d", count, found);
+    session->hint.will_write = true;
+    if (code == SQLITE_OK)
+        code = sqlite3_step(into->insert);
+    session->hint.will_write = false;
+    sqlite3_reset(into->insert);
+    into->rows++;
+    return code == SQLITE_DONE || sl_refuse_sqlite(session, code);
+}
+
+static bool take_row(load *into) {
+    const sl_copy_statement *copy = &into->copy->statement;
+    if (into->ended)
+        return sl_refuse(into->session, "22P04", "there is data after the end marker \\.");
+    into->ended = !(into->session->native && copy->format.csv) && into->row.text.size == 2 &&
+                  memcmp(into->row.text.data, "\\.", 2) == 0;
+    return into->ended || (copy->header && into->row.line == 0) || insert_row(into);
+}
+
+static bool receive_rows(load *into) {
+    sl_session *session = into->session;
+    for (bool more = true; more;) {
+        sl_reader piece;
+        sl_status status = sl_copy_receive(session->wire, &piece);
+        if (status != SL_OK)
+            return sl_refuse(session, "57014", "%s", sl_message());
+        more = piece.left > 0;
+        do {
+            status = sl_copy_gather(&into->copy->statement.format, &into->row, &piece);
+            session->copy_line = into->row.line + 1;
+            if (status != SL_OK)
+                return sl_refuse(session, status == SL_NOMEM ? "54000" : "22P04", "%s", sl_cause());
+            if (into->row.complete && !take_row(into))
+                return false;
+        } while (piece.left > 0);
+        session->copy_line = 0;
+    }
+    return true;
+}
+
+/* The error, which is all that waits to be sent, may tell of a commit that is not anchored yet. */
+static void undo(sl_session *session, bool began_inside) {
+    const char *sql = began_inside ? "ROLLBACK TO " SAVEPOINT "; RELEASE " SAVEPOINT : "ROLLBACK";
+    if (!sqlite3_get_autocommit(session->db) &&
+        sqlite3_exec(session->db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        session->in_transaction = session->failed = true;
+    const sl_status settled = sl_settle(session);
+    if (settled != SL_OK) {
+        sl_wire_rewind(session->wire, 0);
+        (void)sl_refuse_status(session, settled);
+    }
+}
+
+static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *select,
+                     uint64_t *rows) {
+    load into = {.session = session, .copy = copy};
+    const bool began_inside = !sqlite3_get_autocommit(session->db);
+    bool done = compile_insert(session, &copy->statement, select, &into.insert) &&
+                sl_run_own(session, "SAVEPOINT " SAVEPOINT);
+    if (done) {
+        sl_copy_begin(session->wire, SL_COPY_IN, false, (unsigned)sqlite3_column_count(select));
+        sl_note_statement(session, SL_COMMAND_COPY);
+        session->at_stake &= began_inside;
+        session->wrote = true;
+        const bool received = receive_rows(&into);
+        session->copy_line = 0;
+        done = received && sl_run_own(session, "RELEASE " SAVEPOINT);
+        if (!done && (!received || !sqlite3_get_autocommit(session->db)))
+            undo(session, began_inside);
+    }
+    sqlite3_finalize(into.insert);
+    sl_writer_free(&into.row.text);
+    *rows = into.rows;
+    return done;
+}
+
+bool sl_run_copy(sl_session *session, const sl_portal *portal) {
+    sl_copy copy = {0};
+    const sl_copy_statement *statement = &copy.statement;
+    if (sl_copy_parse(portal->sql, &copy.statement) != SL_OK)
+        return sl_refuse(session, "42601", "%s", sl_cause());
+    sl_portal select = {.command = portal->command, .copy = &copy};
+    bool done =
+        compile_select(session, statement, &select.compiled) &&
+        mark(session, select.compiled, statement->force_not_null, copy.never_null) &&
+        mark(session, select.compiled,
+             statement->loads ? statement->force_null : statement->force_quote, copy.forced);
+    uint64_t rows = 0;
+    if (done && statement->loads)
+        done = run_load(session, &copy, select.compiled, &rows) &&
+               sl_complete(session, &portal->command, rows);
+    else if (done)
+        done = sl_run_statement(session, &select, 0, SL_DESCRIBE_NOTHING);
+    sqlite3_finalize(select.compiled);
+    return done;
+}

@@ -1,0 +1,146 @@
+"""COPY in both directions, for PostgreSQL's clients and in native mode."""
+
+import csv
+import io
+
+import psycopg
+import pytest
+from psycopg import errors
+from psycopg.pq import TransactionStatus
+
+AWKWARD = ["", "\\N", "\\.", 'a"b', "a,b", "a\tb", "a\r\nb\n", "back\\slash\\", " é ", None]
+
+
+@pytest.fixture(params=["postgres", "native"])
+def client(request, connect_postgres, db):
+    db.execute("create table t(a integer unique, b text)")
+    return connect_postgres(options=f"-c sealite.native={int(request.param == 'native')}")
+
+
+def load(client, target, *pieces):
+    cursor = client.cursor()
+    with cursor.copy(f"copy {target}") as copy:
+        for piece in pieces:
+            copy.write(piece)
+    return cursor.rowcount
+
+
+def dump(client, source):
+    with client.cursor().copy(f"copy {source}") as copy:
+        return b"".join(copy).decode()
+
+
+def rows(db):
+    return db.execute("select * from t").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("target", "data", "expected"),
+    [
+        ("t from stdin", "1\t\\N\n02\ta\\tb\\101\\x41\\\\\n", [(1, None), (2, "a\tbAA\\")]),
+        ("main.t (b, \"a\") from stdin (freeze on, null '')", "x\t1\r\n\t2", [(1, "x"), (2, None)]),
+        (
+            "t from stdin csv header",
+            'a,b\n1,""\n2,\n3,"x\n""y"',
+            [(1, ""), (2, None), (3, 'x\n"y')],
+        ),
+        ("t from stdin (format csv, force_not_null (b))", ",\n", [(None, "")]),
+        ("t from stdin (format 'csv', force_null *)", '"",""\n', [(None, None)]),
+        ("t from stdin with delimiter as E'\\t' null '-' csv", "-\t\n", [(None, "")]),
+        ("t from stdin csv quote '''' escape '\\'", "1,'a\\',\\\\'\n", [(1, "a',\\")]),
+        ("t from stdin", "1\tx\n\\.\n", [(1, "x")]),
+        ("t from stdin", "", []),
+    ],
+)
+def test_formats_whatever_the_pieces(client, db, target, data, expected):
+    for pieces in ([data], list(data)):
+        assert load(client, target, *pieces) == len(expected)
+        assert rows(db) == expected
+        db.execute("delete from t")
+
+
+@pytest.mark.parametrize(
+    "options", ["", "csv", "csv header delimiter '|' escape '\\'", "(header, null 'é')"]
+)
+def test_what_is_dumped_loads_again(client, db, options):
+    db.executemany("insert into t values (?, ?)", enumerate(AWKWARD))
+    data = dump(client, f"t to stdout {options}")
+    db.execute("delete from t")
+    load(client, f"t from stdin {options}", data)
+    assert rows(db) == list(enumerate(AWKWARD))
+
+
+def test_others_can_read_the_csv(client, db):
+    db.executemany("insert into t values (?, ?)", enumerate(AWKWARD))
+    data = dump(client, "(select (b) as b, 0.5 as c from t) to stdout csv header force quote c")
+    assert list(csv.reader(io.StringIO(data))) == [["b", "c"], *([b or "", "0.5"] for b in AWKWARD)]
+    assert data.endswith('\n,"0.5"\n')
+
+
+def test_generated_columns_are_left_out(client, db):
+    db.execute("alter table t add column c as (a + 1)")
+    load(client, "t from stdin csv", "1,x\n")
+    assert (rows(db), dump(client, "t to stdout csv")) == ([(1, "x", 2)], "1,x\n")
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("3\n", "line 4: expected 2 fields but found 1"),
+        ("3,x,y\n", "line 4: expected 2 fields but found 3"),
+        ("1,again\n", "line 4: UNIQUE constraint failed: t.a"),
+        ('3,"open\n4,x\n', "line 4: a quoted field is never closed"),
+        ("3,x\r4,y\r", "line 4: a carriage return"),
+    ],
+)
+def test_an_error_names_its_line_and_loads_nothing(client, db, last, message):
+    with pytest.raises(psycopg.Error, match=message):
+        load(client, "t from stdin csv", '1,"two\nlines"\n2,x\n', last)
+    assert client.info.transaction_status == TransactionStatus.IDLE
+    assert rows(db) == []
+
+
+def test_a_client_that_gives_up_loads_nothing(client, db):
+    with pytest.raises(KeyError), client.cursor().copy("copy t from stdin") as copy:  # noqa: PT012
+        copy.write("1\tx\n")
+        raise KeyError
+    assert rows(db) == []
+
+
+def test_a_deferred_constraint_fails_the_load(client, db):
+    client.execute("pragma foreign_keys = on")
+    db.execute("create table child(a references t(a) deferrable initially deferred)")
+    with pytest.raises(errors.ForeignKeyViolation):
+        load(client, "child from stdin", "1\n")
+    assert client.info.transaction_status == TransactionStatus.IDLE
+    assert db.execute("select * from child").fetchall() == []
+
+
+def test_a_native_transaction_outlives_a_failed_load(connect_postgres, db):
+    native = connect_postgres(options="-c sealite.native=1")
+    native.execute("begin; create table t(a unique)")
+    load(native, "t from stdin csv", "\\.\nkept\n")
+    with pytest.raises(errors.UniqueViolation):
+        load(native, "t from stdin", "undone\nkept\n")
+    native.execute("commit")
+    assert rows(db) == [("\\.",), ("kept",)]
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("absent from stdin", "no such table"),
+        ('t ("absent") to stdout', "no such column"),
+        ("t from '/etc/passwd'", "for a file"),
+        ("t from stdin (format binary)", "FORMAT text or csv"),
+        ("t from stdin (delimiter ';;')", "one byte"),
+        ("t from stdin where a > 1", "options are"),
+        ("t from stdin (quote '|')", "need FORMAT csv"),
+        ("t from stdin csv delimiter '\"'", "ambiguous"),
+        ("t from stdin csv force not null c", "not copied"),
+        ("(delete from t) to stdout", "must return rows"),
+    ],
+)
+def test_refusals(client, target, message):
+    with pytest.raises(psycopg.Error, match=message):
+        load(client, target)
