@@ -25,6 +25,7 @@ run:
 
 test: build
 	@scripts/install-packages test
+	@scripts/install-current-sqlite
 	@$(COMPILE) tests
 	.venv/bin/pytest
 
@@ -50,7 +51,7 @@ format: build
 clean:
 	rm -rf build .venv
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml setup.py
 	@echo "Installing the Python packages into .venv"
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[dev]'

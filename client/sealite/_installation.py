@@ -1,29 +1,48 @@
-"""Where the compiled parts and the manifest template are."""
+"""Where the compiled parts and the manifest template are: in the package, or in a checkout."""
 
 import os
 from pathlib import Path
 
 from sealite.errors import ConfigurationError
 
-_CHECKOUT = Path(__file__).resolve().parents[2]
+_PACKAGED = Path(__file__).resolve().with_name("_parts")  # Made by setup.py.
+_CHECKOUT = None if _PACKAGED.is_dir() else _PACKAGED.parents[2]
+_REINSTALL = (
+    "this installation is the Python client alone. Install a C compiler and the other packages "
+    "that docs/install.md lists, then run `SEALITE_COMPILE=1 pip install --force-reinstall "
+    "--no-cache-dir SOURCE`, where SOURCE is Sealite's folder or git+URL"
+)
 
 
 def server_binary() -> Path:
-    return _built("sealite-server", override="SEALITE_SERVER")
+    return _overridden("SEALITE_SERVER") or _built("sealite-server")
 
 
 def shell_library() -> Path:
-    return _built("libsealite_shell.so", override="SEALITE_SHELL_LIBRARY")
+    return _overridden("SEALITE_SHELL_LIBRARY") or _built("libsealite_shell.so")
+
+
+def vfs_extension() -> Path:
+    return _built("libsealite_vfs.so")
 
 
 def manifest_template() -> Path:
-    return _CHECKOUT / "gramine.manifest.template"
+    return (_CHECKOUT or _PACKAGED) / "gramine.manifest.template"
 
 
-def _built(name: str, override: str) -> Path:
-    chosen = os.environ.get(override)
-    path = Path(chosen).absolute() if chosen else _CHECKOUT / "build" / name
+def _overridden(variable: str) -> Path | None:
+    if not os.environ.get(variable):
+        return None
+    return _present(Path(os.environ[variable]).absolute(), f"correct or unset {variable}")
+
+
+def _built(name: str) -> Path:
+    if _CHECKOUT:
+        return _present(_CHECKOUT / "build" / name, "run `make build`")
+    return _present(_PACKAGED / name, _REINSTALL)
+
+
+def _present(path: Path, next_step: str) -> Path:
     if not path.is_file():
-        step = f"correct or unset {override}" if chosen else "run `make build`"
-        raise ConfigurationError(f"{path} is missing; {step}")
+        raise ConfigurationError(f"{path} is missing; {next_step}")
     return path

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -26,11 +27,17 @@ def python(code):
     return sys.executable, "-c", code
 
 
-@pytest.mark.parametrize("command", [[], ["dev"], ["shell"], ["exec"], ["attest"], ["verify"]])
-def test_help_has_an_example(command):
-    result = run_sealite(*command, "--help")
-    assert result.returncode == 0
-    assert "  sealite " in result.stdout.partition("\nexample")[2]
+def test_every_commands_help_has_an_example_of_it():
+    visited, waiting = [], [[]]
+    while waiting:
+        visited.append(command := waiting.pop())
+        result = run_sealite(*command, "--help", env={"COLUMNS": 100})
+        assert result.returncode == 0, command
+        text, _, examples = result.stdout.partition("\nexample")
+        assert " ".join(["sealite", *command]) in examples, command
+        # This is how argparse lists subcommands, at any depth.
+        waiting += [[*command, name] for name in re.findall(r"(?m)^    ([a-z][\w-]*)", text)]
+    assert all([name] in visited for name in ("attest", "dev", "shell", "verify"))
 
 
 def test_version():

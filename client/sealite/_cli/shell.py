@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -44,11 +45,11 @@ def run(options: argparse.Namespace) -> int:
 
 
 def run_shell(profile: Profile, arguments: Sequence[str]) -> int:
+    library, sqlite3 = shell_library(), _find_sqlite3()
     with pinned(profile) as pin:
-        sqlite3 = _find_sqlite3()
-        library = _preloadable(shell_library(), sqlite3, pin.directory)
+        link = _preloadable(library, sqlite3, pin.directory)
         environment = pin.environment | {
-            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {library}".lstrip(),
+            "LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {link}".lstrip(),
             "SEALITE_SHELL_DATABASE": _DATABASE,
         }
         return run_child([sqlite3, _DATABASE, *arguments], environment)
@@ -71,10 +72,14 @@ def _preloadable(library: Path, sqlite3: str, directory: Path) -> Path:
     link = directory / library.name  # LD_PRELOAD cannot name a path that has a space or a colon.
     link.symlink_to(library)
     loaded = _loaded_libraries(sqlite3, preload=str(link))
-    if f"{link} (" not in loaded or "not found" in loaded:
+    if missing := re.findall(r"(\S+) => not found", loaded):
         raise ConfigurationError(
-            f"{sqlite3} cannot load {library} through {directory}; run `make build`, "
-            "and check that TMPDIR has no space or colon in it"
+            f"the shell needs {', '.join(missing)}; install the packages that docs/install.md lists"
+        )
+    if f"{link} (" not in loaded:
+        raise ConfigurationError(
+            f"{sqlite3} cannot load {library} through {directory}; build or install Sealite "
+            "again, and check that TMPDIR has no space or colon in it"
         )
     return link
 
