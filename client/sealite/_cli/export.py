@@ -1,0 +1,36 @@
+"""`sealite export`: the database as a plain SQLite file."""
+
+import argparse
+import sys
+
+from sealite._cli.options import Commands, add_profile_option, chosen_profile
+from sealite._cli.progress import progress_bar
+from sealite._cli.signals import unwind_on_termination
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "export",
+        help="write the database to a plain SQLite file",
+        description="Write one snapshot of the database to a plain, unencrypted SQLite file,\n"
+        "which only you can read. The server keeps serving.",
+        epilog="example:\n  sealite export --profile demo/profile.toml copy.db",
+    )
+    add_profile_option(parser)
+    parser.add_argument("file", metavar="FILE", help="the file to write, or - for standard output")
+    parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    from sealite.transfer import export_file, export_stream  # Other commands start faster.
+
+    profile = chosen_profile(options)
+    if options.file == "-" and sys.stdout.isatty():
+        options.usage_error("standard output is a terminal; redirect it, or name a file")
+    with unwind_on_termination(), progress_bar("exporting") as progress:
+        if options.file == "-":
+            export_stream(profile, sys.stdout.buffer, on_progress=progress)
+        else:
+            export_file(profile, options.file, force=options.force, on_progress=progress)
+    return 0

@@ -1,0 +1,97 @@
+"""A CSV file's rows, checked and ready for COPY.
+
+One regular expression matches a run of rows that are well formed and fit the columns' types. Those
+go to the server as they are. The rest of a block goes through the `csv` module.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from sealite.transfer._csv_layout import Layout, Record, is_blank, read_records
+from sealite.transfer._csv_types import Column
+from sealite.transfer._text import Text, count_lines
+
+
+class Rows:
+    def __init__(self, text: Text, layout: Layout, columns: Sequence[Column]) -> None:
+        self._text = text
+        self._layout = layout
+        self._columns = columns
+        self.count = self.blank_rows = 0
+
+    def blocks(self, decimal_commas: Sequence[bool]) -> Iterator[str]:
+        """From the first row on. The columns learn from a block before it is yielded."""
+        self._text.rewind(self._layout.data_line)
+        self.count = self.blank_rows = 0
+        verbatim = not (self._layout.spaced or any(decimal_commas))
+        line = self._text.line
+        while block := self._text.read_block():
+            match = self._plain_rows().match(block) if verbatim else None
+            plain = match[0] if match else ""
+            rest = block[len(plain) :]
+            records = self._records(rest, line + count_lines(plain)) if rest else []
+            self._learn(records)
+            self.count += "".join(plain.split('"')[::2]).count("\n") + len(records)
+            if plain or records:
+                yield plain + self._rewrite(records, decimal_commas)
+            line = self._text.line
+
+    def line_of(self, sent_line: int) -> int:
+        """The line of the file that became this line of what `blocks` yielded."""
+        self._text.rewind(self._layout.data_line)
+        line = self._text.line
+        while block := self._text.read_block():
+            for start, fields in self._records(block, line):
+                sent_line -= 1 + "".join(fields).count("\n")
+                if sent_line <= 0:
+                    return start
+            line = self._text.line
+        return line
+
+    def _plain_rows(self) -> re.Pattern[str]:
+        mark = re.escape(self._layout.delimiter)
+        fields = [
+            rf'(?:{pattern}|"(?:{pattern}|)"|)'
+            if (pattern := column.pattern)
+            else rf'(?:[^{mark}"\r\n]++|"[^"]*+(?:""[^"]*+)*"|)'
+            for column in self._columns
+        ]
+        filled = rf'(?=[{mark}" \t]*+\S)'
+        return re.compile(rf"(?:{filled}{mark.join(fields)}\r?\n)*")
+
+    def _records(self, block: str, line: int) -> list[Record]:
+        layout, width = self._layout, len(self._columns)
+        records = read_records(self._text, block, line, layout.delimiter, layout.spaced)
+        filled = [record for record in records if not is_blank(record[1])]
+        self.blank_rows += len(records) - len(filled)
+        for line, fields in filled:
+            if len(fields) != width:
+                if len(fields) < width or not is_blank(fields[width:]):
+                    count = f"{len(fields)} fields" if len(fields) > 1 else "one field"
+                    raise self._text.error(
+                        line,
+                        f"has {count} between {layout.delimiter!r}, but line "
+                        f"{layout.first_line} has {width}; mend the row, or if the table starts "
+                        "further down, pass --skip and the number of lines above it",
+                    )
+                del fields[width:]
+        return filled
+
+    def _learn(self, records: list[Record]) -> None:
+        for index, column in enumerate(self._columns):
+            if pattern := column.pattern:
+                known = re.compile(pattern).fullmatch
+                for line, fields in records:
+                    if not known(fields[index]):
+                        column.learn(line, fields[index])
+
+    def _rewrite(self, records: list[Record], decimal_commas: Sequence[bool]) -> str:
+        for index, column in enumerate(self._columns):
+            if decimal_commas[index]:
+                for _, fields in records:
+                    fields[index] = column.with_point(fields[index])
+        between = f'"{self._layout.delimiter}"'
+        return "".join(
+            '"' + "\0".join(fields).replace('"', '""').replace("\0", between) + '"\n'
+            for _, fields in records
+        )

@@ -1,0 +1,88 @@
+"""The type of a CSV column: the narrowest that loses nothing of any value so far."""
+
+import re
+from decimal import Decimal
+
+_EXACT_DIGITS = 15
+"""A double keeps any number of this many digits."""
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_GROUPED = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
+_NUMERAL = re.compile(r"[\s$€£(+-]*[0-9][0-9\s.,'eE+]*[\s$€£%)]*")
+
+
+def _integers(digits: int) -> str:
+    return rf"-?[1-9][0-9]{{0,{digits - 1}}}+|0"
+
+
+class Column:
+    """`pattern` matches values that cannot change the type, and `learn` takes all others."""
+
+    def __init__(self, name: str, decimal: str | None, points_may_group: bool) -> None:
+        self.name = name
+        self.doubt: tuple[int, str] | None = None
+        """A line, and a value such as 1.234, until another shows what the point means."""
+        self.obstacle: tuple[int, str] | None = None
+        """The line and the value that made it text, if it looked like a column of numbers."""
+        self._mark = decimal or "."
+        self._points_may_group = points_may_group
+        self._empty = self._integer = self._real = True
+        self._number = re.compile(
+            rf"-?(?:0|[1-9][0-9]*)(?:[{self._mark}][0-9]+(?:[eE][+-]?[0-9]{{1,3}})?"
+            r"|[eE][+-][0-9]{1,3})?"
+        )
+
+    @property
+    def type(self) -> str:
+        if self._empty or not (self._integer or self._real):
+            return "TEXT"
+        return "INTEGER" if self._integer else "REAL"
+
+    @property
+    def pattern(self) -> str | None:
+        """None if it is text, and so may hold anything."""
+        if self._empty:
+            return "(?!)"
+        if self._integer:
+            return _integers(_EXACT_DIGITS if self._real else 18)
+        if not self._real:
+            return None
+        if self.doubt:
+            return f"{_GROUPED}|{_integers(_EXACT_DIGITS)}"
+        short = rf"(?![0-9{self._mark}]{{{_EXACT_DIGITS + 1}}})"
+        return rf"-?{short}(?:0|[1-9][0-9]*+)(?:[{self._mark}][0-9]++|)"
+
+    def learn(self, line: int, value: str) -> None:
+        if not value or not (self._integer or self._real):
+            return
+        self._integer = self._integer and _is_integer(value)
+        self._real = self._real and self._is_real(value)
+        if not (self._integer or self._real):
+            self.doubt = None
+            if not self._empty or _NUMERAL.fullmatch(value):
+                self.obstacle = line, value
+        elif self._points_may_group and not _INTEGER.fullmatch(value):
+            self._points_may_group = bool(re.fullmatch(_GROUPED, value))
+            self.doubt = (self.doubt or (line, value)) if self._points_may_group else None
+        self._empty = False
+
+    def with_point(self, value: str) -> str:
+        """A number as SQLite reads it."""
+        return value.replace(self._mark, ".") if self._number.fullmatch(value) else value
+
+    def _is_real(self, value: str) -> bool:
+        if not self._number.fullmatch(value):
+            return False
+        value = value.replace(self._mark, ".")
+        if value.lstrip("-").isdigit():
+            return len(value.lstrip("-")) <= _EXACT_DIGITS
+        # Programs write a double in its shortest form, or with all of 17 or 19 digits.
+        number = float(value)
+        if repr(number) == value:
+            return True
+        written = Decimal(value)
+        digits = len(written.as_tuple().digits)
+        return written in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}"))
+
+
+def _is_integer(value: str) -> bool:
+    return bool(_INTEGER.fullmatch(value)) and -(2**63) <= int(value) < 2**63

@@ -1,0 +1,127 @@
+"""Importing a dump or any other SQL script, inside one transaction whatever it says."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from sealite.transfer._report import Report
+from sealite.transfer._statements import Statement, read_statements
+from sealite.transfer._target import Target
+from sealite.transfer._text import Text
+
+# In a transaction, each of these either fails or is ignored.
+_UNUSABLE_PRAGMAS = (
+    "auto_vacuum",
+    "foreign_keys",
+    "journal_mode",
+    "page_size",
+    "synchronous",
+    "temp_store",
+    "wal_checkpoint",
+)
+_LEFT_OUT = re.compile(
+    r"((begin( deferred| immediate| exclusive)?|commit|end)( transaction( \w+)?)?"
+    r"|vacuum( main)?|pragma (\w+ \. )?\w+( = \w+| \( \w+ \))?)( ;)?"
+)
+_CLEAR_SEQUENCES = re.compile(r'DELETE FROM "?sqlite_sequence"?;')
+
+
+def load_script(target: Target, text: Text) -> Report:
+    script = _Script(target, text)
+    statements = read_statements(text)
+    opening: list[Statement] = []
+    for statement in statements:
+        if _pragma(statement) == "foreign_keys":  # It takes effect only outside a transaction.
+            target.run(statement.sql, text.place(statement.line))
+        else:
+            opening.append(statement)
+            if not _pragma(statement):
+                break
+    with target.transaction():
+        return script.run(itertools.chain(opening, statements))
+
+
+class _Script:
+    def __init__(self, target: Target, text: Text) -> None:
+        self._target = target
+        self._text = text
+        self._report = Report()
+        self._begin_line: int | None = None
+        """Of the script's own transaction, while that is open."""
+        self._creates = False
+        self._writes_schema = False
+        self._other_sequences = ""
+
+    def run(self, statements: Iterable[Statement]) -> Report:
+        if self._target.query("SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'"):
+            rows = self._target.query("SELECT quote(name || ' ' || seq) FROM sqlite_sequence")
+            self._other_sequences = ",".join(literal for (literal,) in rows)
+        for statement in statements:
+            if sql := self._adapt(statement):
+                self._target.run(sql, self._text.place(statement.line))
+        self._report.rows = self._target.total_changes
+        if self._begin_line:
+            raise self._text.error(
+                self._begin_line, "has a BEGIN without a COMMIT; the file may be cut short"
+            )
+        if self._writes_schema:
+            self._target.reload_schema(f"{self._text.name}: a virtual table's name may be taken")
+        return self._report
+
+    def _adapt(self, statement: Statement) -> str | None:
+        """What to run in its place, if anything."""
+        match next(statement.words()):
+            case "begin":
+                if self._begin_line:
+                    problem = f"has a BEGIN, but that of line {self._begin_line} has no COMMIT"
+                    raise self._refuse(statement, problem)
+                self._check_alone(statement)
+                self._begin_line = statement.line
+                return None
+            case "commit" | "end":
+                self._check_alone(statement)
+                self._begin_line = None
+                return None
+            case "rollback" if "to" not in statement.words():
+                problem = "has a ROLLBACK, as the dump of a damaged database does; mend the script"
+                raise self._refuse(statement, problem)
+            case "copy":
+                raise self._refuse(statement, "has PostgreSQL's COPY; import that data as CSV")
+            case "vacuum":
+                self._skip(statement, "VACUUM")
+                return None
+            case "pragma" if _pragma(statement) in _UNUSABLE_PRAGMAS:
+                self._skip(statement, f"PRAGMA {_pragma(statement)}")
+                return None
+            case "pragma":
+                self._writes_schema |= _pragma(statement) == "writable_schema"
+            case "create":
+                self._creates = True
+            case "delete" if self._creates and _CLEAR_SEQUENCES.fullmatch(statement.sql):
+                # A dump expects an empty database, and means the sequences of its own tables.
+                others = self._other_sequences
+                return f"DELETE FROM sqlite_sequence WHERE name || ' ' || seq NOT IN ({others})"
+        return statement.sql
+
+    def _check_alone(self, statement: Statement) -> None:
+        """The server never sees it. Without its semicolon, it would take the next one with it."""
+        if not _LEFT_OUT.fullmatch(" ".join(statement.words())):
+            raise self._refuse(statement, "has a syntax error; check its semicolon")
+
+    def _skip(self, statement: Statement, what: str) -> None:
+        self._check_alone(statement)
+        self._report.notes.append(
+            f"{self._text.place(statement.line)}: skipped {what}, "
+            "which cannot run inside the import's transaction"
+        )
+
+    def _refuse(self, statement: Statement, problem: str) -> Exception:
+        self._target.flush()  # An earlier line's error comes first.
+        return self._text.error(statement.line, problem)
+
+
+def _pragma(statement: Statement) -> str | None:
+    match list(itertools.islice(statement.words(), 4)):
+        case ["pragma", _, ".", name] | ["pragma", name, *_]:
+            return name
+    return None

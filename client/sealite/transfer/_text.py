@@ -1,0 +1,84 @@
+"""A text file, read in blocks of whole lines."""
+
+import codecs
+import io
+import json
+import os
+from typing import BinaryIO
+
+from sealite.admin import Progress
+from sealite.errors import DataError, OperationalError, ProgrammingError
+
+BLOCK_CHARACTERS = 1 << 16
+MAX_CHARACTERS = 1_000_000_000
+"""SQLite's limit on a statement and on a value."""
+
+# A decoder's error does not say which line it is in. A NUL, which no text has, marks the place.
+_AS_NUL = "sealite.nul"
+codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
+
+
+def count_lines(text: str) -> int:
+    returns = text.count("\r") - text.count("\r\n") if "\r" in text else 0
+    return text.count("\n") + returns
+
+
+class Text:
+    """Line ends stay as they are. Without an `encoding`, the file is some form of Unicode."""
+
+    def __init__(
+        self, file: BinaryIO, name: str, encoding: str | None, on_progress: Progress
+    ) -> None:
+        self.name = name
+        self._file = file
+        self._size = os.fstat(file.fileno()).st_size
+        self._on_progress = on_progress
+        file.seek(0)
+        self._encoding = encoding or json.detect_encoding(file.read(4))
+        try:
+            self._reader = io.TextIOWrapper(file, self._encoding, _AS_NUL, newline="")
+        except LookupError:
+            raise ProgrammingError(
+                f"{encoding} is not an encoding; try utf-8, utf-16 or windows-1252"
+            ) from None
+        self.rewind()
+
+    def rewind(self, line: int = 1) -> None:
+        self._reader.seek(0)
+        self.line = 1
+        """The number of the next line."""
+        while self.line < line and self.read_line():
+            pass
+
+    def read_line(self) -> str:
+        return self._read(0)
+
+    def read_block(self, size: int = BLOCK_CHARACTERS) -> str:
+        block = self._read(size)
+        self._on_progress(self._file.tell(), self._size)
+        return block
+
+    def place(self, line: int) -> str:
+        return f"{self.name}: line {line}"
+
+    def error(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.place(line)} {problem}")
+
+    def _read(self, size: int) -> str:
+        try:
+            text = self._reader.read(size) + self._reader.readline()
+        except OSError as error:  # During an upload, it would pass for a lost connection.
+            raise OperationalError(f"cannot read {self.name}: {error.strerror}") from None
+        except UnicodeError:  # UTF-16 without its byte order mark
+            text = "\0"
+        if "\0" in text:
+            raise self.error(
+                self.line + count_lines(text[: text.index("\0")]),
+                f"is not text in {self._encoding.removesuffix('-sig')}; "
+                "name the file's encoding, as in --encoding windows-1252",
+            )
+        if self.line == 1:
+            text = text.removeprefix("\ufeff")
+        # The last line counts even without its end, so that rewinding to the next one passes it.
+        self.line += count_lines(text) + (text[-1:] not in "\r\n")
+        return text

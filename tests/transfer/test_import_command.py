@@ -1,0 +1,118 @@
+import contextlib
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+
+import pytest
+
+from support import CHECKOUT, SEALITE
+from support.command import PATIENCE_S, run_sealite
+from support.transfer import make_database
+
+ROW = "x" * 4000
+# Ends itself once `share` of the file is read, and otherwise prints how much its memory grew.
+IMPORTER = """
+import os, re, sys
+from sealite.transfer import import_file
+
+def peak_kib():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+
+def watch(done, total):
+    if done > total * float(share):
+        os.kill(os.getpid(), 9)
+
+profile, path, share = sys.argv[1:]
+start = peak_kib()
+import_file(profile, path, on_progress=watch)
+print(peak_kib() - start)
+"""
+
+
+def write_large(path, rows):
+    if path.suffix == ".csv":
+        path.write_text("v\n" + f"{ROW}\n" * rows)
+    elif path.suffix == ".sql":
+        inserts = f"begin; insert into t values ('{ROW}'); commit;\n" * rows
+        path.write_text(f"create table t(v);\n{inserts}")
+    else:
+        make_database(
+            path,
+            f"create table t as with recursive n(i) as (select 1 union all select i + 1 from n "
+            f"where i < {rows}) select '{ROW}' as v from n",
+        )
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.sql", "t.db"])
+def test_killed_half_way_it_leaves_nothing_and_whole_it_needs_little_memory(server, tmp_path, name):
+    def run(share):
+        command = [sys.executable, "-c", IMPORTER, server.profile, tmp_path / name, share]
+        return subprocess.run(command, capture_output=True, timeout=PATIENCE_S, check=False)
+
+    write_large(tmp_path / name, 10_000)
+    assert run("0.5").returncode == -signal.SIGKILL
+    assert server.sql("select * from sqlite_schema") == []
+    assert int(run("1").stdout) * 1024 < (tmp_path / name).stat().st_size / 2
+    assert server.sql("select count(*) from t where v = ?", (ROW,)) == [(10_000,)]
+
+
+def test_options_and_output(server, tmp_path):
+    path = tmp_path / "March orders.csv"
+    path.write_bytes("Title\nname\tprice\nZoë\t2,5\n\n".encode("cp1252"))
+    options = ["--skip", "1", "--delimiter", "tab", "--decimal", ",", "--encoding", "cp1252"]
+    done = run_sealite("import", "--profile", server.profile, path, *options)
+    assert (done.returncode, done.stdout) == (0, "columns: name TEXT, price REAL\nimported 1 row\n")
+    assert done.stderr == f"note: {path}: skipped 1 blank row\n"
+
+    options = ["--table", "March orders", "--no-header"]
+    piped = run_sealite("import", "--profile", server.profile, "-", *options, input="a,1\nb,2\n")
+    assert (piped.returncode, piped.stdout) == (0, "imported 2 rows\n")
+    assert server.sql('select * from "March orders"') == [("Zoë", 2.5), ("a", 1), ("b", 2)]
+
+
+def test_a_sqlite_file_through_a_pipe(server, tmp_path):
+    content = make_database(tmp_path / "a.db", "create table t as select 7").read_bytes()
+    assert run_sealite("import", "--profile", server.profile, "-", input=content).returncode == 0
+    assert server.sql("select * from t") == [(7,)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        (["absent.csv"], 1, "absent.csv: No such file"),
+        (["a.txt"], 1, "pass --format sql or --format csv"),
+        (["a.db"], 1, "a.db is not a plain SQLite file"),
+        (["a.sql", "--table", "t"], 1, "are for CSV"),
+        (["a.sql", "--encoding", "ansi1"], 1, "ansi1 is not an encoding"),
+        (["a.txt", "--delimiter", "ab"], 2, "the delimiter cannot be 'ab'"),
+    ],
+)
+def test_wrong_usage(server, tmp_path, arguments, status, complaint):
+    for name in "a.txt", "a.db", "a.sql":
+        (tmp_path / name).write_text("a,b\n")
+    done = run_sealite("import", "--profile", server.profile, *arguments, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert complaint in done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar(server, tmp_path):
+    (tmp_path / "t.csv").write_text("a\n1\n")
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    command = [SEALITE, "import", "--profile", server.profile, tmp_path / "t.csv"]
+    subprocess.run(command, stderr=theirs, timeout=PATIENCE_S, check=True)
+    os.close(theirs)
+    shown = b""
+    with contextlib.suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
+        while data := terminal.read(4096):
+            shown += data
+    assert b"importing" in shown
+
+
+def test_the_benchmark_runs():
+    command = [sys.executable, CHECKOUT / "benchmarks/import_csv.py", "--rows=500", "--runs=1"]
+    done = subprocess.run(command, capture_output=True, timeout=PATIENCE_S, check=True)
+    assert b"ratio" in done.stdout
