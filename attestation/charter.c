@@ -9,11 +9,21 @@ enum {
     TAG_THRESHOLD = 2,
     TAG_COUNTER_KIND = 3,
     TAG_COUNTER_PIN = 4,
+    TAG_SCHEMA = 5, /* it makes the charter a multi-party one */
+    TAG_PROCEDURES = 6,
+    TAG_KEEPER = 7,
 };
 
 /* Reads the rest of `value` into a zeroed buffer. */
 static void get_text(sl_reader *value, char *out, size_t capacity) {
     sl_get_bytes(value, out, SL_MIN(value->left, capacity - 1));
+}
+
+static bool get_strings(sl_reader *value, sl_reader *out) {
+    *out = *value;
+    while (value->left > 0 && !value->failed)
+        (void)sl_get_string(value);
+    return !value->failed;
 }
 
 static bool get_record(uint16_t tag, sl_reader *value, sl_charter *charter) {
@@ -29,6 +39,14 @@ static bool get_record(uint16_t tag, sl_reader *value, sl_charter *charter) {
     } else if (tag == TAG_COUNTER_PIN) {
         charter->counter_pin_size = SL_MIN(value->left, sizeof charter->counter_pin);
         sl_get_bytes(value, charter->counter_pin, charter->counter_pin_size);
+    } else if (tag == TAG_SCHEMA) {
+        charter->multi_party = true;
+        return get_strings(value, &charter->schema);
+    } else if (tag == TAG_PROCEDURES) {
+        return get_strings(value, &charter->procedures);
+    } else if (tag == TAG_KEEPER) {
+        charter->has_keeper = true;
+        sl_get_bytes(value, charter->keeper_key_hash, SL_KEY_HASH_BYTES);
     } else {
         return false;
     }
@@ -56,6 +74,11 @@ sl_status sl_charter_parse(const uint8_t *bytes, size_t size, sl_charter *charte
     if (charter->threshold == 0 || charter->threshold > charter->owner_count)
         return sl_fail(SL_INVALID, "the charter's threshold is not between 1 and its %u owners",
                        charter->owner_count);
+    /* With one share a party would hold the master key, and with a file the host the counter. */
+    if (charter->multi_party &&
+        (charter->threshold < 2 || strcmp(charter->counter_kind, "file") == 0))
+        return sl_fail(SL_INVALID, "several parties need a threshold of 2 or more, and a counter "
+                                   "that is not a file");
     return SL_OK;
 }
 

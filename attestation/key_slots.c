@@ -1,6 +1,5 @@
 #include "attestation/key_slots.h"
 
-#include <sodium.h>
 #include <string.h>
 
 #define VERSION 1
@@ -9,21 +8,10 @@
 #define CREDENTIALS_PURPOSE "sealite counter credentials"
 #define SEED_PURPOSE "sealite identity seed"
 
-_Static_assert(SL_SHARE_BOX_BYTES == SL_KEY_BYTES + crypto_box_SEALBYTES, "a sealed box");
-_Static_assert(SL_KEY_BYTES == crypto_sign_SEEDBYTES, "the seed is wrapped as a key is");
-
-static void id_of(const uint8_t *public_key, uint8_t id[SL_DATABASE_ID_BYTES]) {
-    uint8_t digest[SL_DIGEST_BYTES];
-    sl_digest(digest, public_key, crypto_sign_PUBLICKEYBYTES);
-    memcpy(id, digest, SL_DATABASE_ID_BYTES);
-}
-
 void sl_secrets_database_id(const sl_secrets *secrets, uint8_t id[SL_DATABASE_ID_BYTES]) {
-    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
-    uint8_t signing_key[crypto_sign_SECRETKEYBYTES];
-    crypto_sign_seed_keypair(public_key, signing_key, secrets->identity_seed);
-    sl_wipe(signing_key, sizeof signing_key);
-    id_of(public_key, id);
+    uint8_t public_key[SL_PUBLIC_KEY_BYTES];
+    sl_identity_public_key(secrets->identity_seed, public_key);
+    sl_identity_id(public_key, id);
 }
 
 /* Writes a salt, `value` sealed under a key derived from `secret` and that salt, and the tag. */
@@ -55,24 +43,6 @@ static sl_status unwrap(sl_reader wrapped, const uint8_t *secret, size_t secret_
     return status == SL_TAMPER ? sl_fail(SL_LOCKED, "the key does not open the key slots") : status;
 }
 
-static sl_status put_shares(sl_writer *out, const uint8_t *master_key, const sl_charter *charter) {
-    sl_shares shares;
-    sl_status status =
-        sl_shares_split(master_key, charter->threshold, charter->owner_count, &shares);
-    sl_put_u8(out, (uint8_t)charter->threshold);
-    sl_put_u8(out, (uint8_t)charter->owner_count);
-    for (unsigned i = 0; i < charter->owner_count && status == SL_OK; i++) {
-        const sl_owner *owner = &charter->owners[i];
-        uint8_t box[SL_SHARE_BOX_BYTES] = {0};
-        if (crypto_box_seal(box, shares.shares[i], SL_KEY_BYTES, owner->recovery_key) != 0)
-            status = sl_fail(SL_INVALID, "the charter's recovery key for %s is bad", owner->name);
-        sl_put_bytes(out, owner->recovery_key, SL_RECOVERY_KEY_BYTES);
-        sl_put_bytes(out, box, sizeof box);
-    }
-    sl_wipe(&shares, sizeof shares);
-    return status;
-}
-
 static sl_status put_slots(const sl_secrets *secrets, const sl_platform *platform,
                            const sl_charter *charter, sl_writer *out) {
     sl_put_bytes(out, platform->measurement, SL_MEASUREMENT_BYTES);
@@ -80,7 +50,7 @@ static sl_status put_slots(const sl_secrets *secrets, const sl_platform *platfor
                 secrets->master_key, SL_KEY_BYTES));
     SL_TRY(wrap(out, secrets->master_key, SL_KEY_BYTES, SEED_PURPOSE, secrets->identity_seed,
                 SL_KEY_BYTES));
-    SL_TRY(put_shares(out, secrets->master_key, charter));
+    SL_TRY(sl_put_share_list(out, secrets->master_key, charter));
     if (secrets->credentials_size == 0)
         return SL_OK;
     return wrap(out, secrets->master_key, SL_KEY_BYTES, CREDENTIALS_PURPOSE, secrets->credentials,
@@ -89,18 +59,16 @@ static sl_status put_slots(const sl_secrets *secrets, const sl_platform *platfor
 
 sl_status sl_key_slots_write(const sl_secrets *secrets, const sl_platform *platform,
                              const sl_charter *charter, sl_writer *out) {
-    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
-    uint8_t signing_key[crypto_sign_SECRETKEYBYTES];
-    uint8_t signature[crypto_sign_BYTES];
-    crypto_sign_seed_keypair(public_key, signing_key, secrets->identity_seed);
+    uint8_t public_key[SL_PUBLIC_KEY_BYTES];
+    uint8_t signature[SL_SIGNATURE_BYTES];
+    sl_identity_public_key(secrets->identity_seed, public_key);
     sl_put_u16(out, VERSION);
     sl_put_u16(out, SL_CIPHER_SUITE);
     sl_put_bytes(out, public_key, sizeof public_key);
-    const sl_status status = put_slots(secrets, platform, charter, out);
-    crypto_sign_detached(signature, NULL, out->data, out->size, signing_key);
+    SL_TRY(put_slots(secrets, platform, charter, out));
+    sl_identity_sign(secrets->identity_seed, out->data, out->size, signature);
     sl_put_bytes(out, signature, sizeof signature);
-    sl_wipe(signing_key, sizeof signing_key);
-    return status == SL_OK && out->failed ? sl_fail_nomem() : status;
+    return out->failed ? sl_fail_nomem() : SL_OK;
 }
 
 sl_status sl_key_slots_parse(const uint8_t *bytes, size_t size, sl_key_slots *slots) {
@@ -110,26 +78,20 @@ sl_status sl_key_slots_parse(const uint8_t *bytes, size_t size, sl_key_slots *sl
     if (!reader.failed && (version != VERSION || suite != SL_CIPHER_SUITE))
         return sl_fail(SL_UNSUPPORTED, "the key slots have format %u and cipher suite %u", version,
                        suite);
-    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
+    uint8_t public_key[SL_PUBLIC_KEY_BYTES];
     sl_get_bytes(&reader, public_key, sizeof public_key);
-    id_of(public_key, slots->database_id);
+    sl_identity_id(public_key, slots->database_id);
     sl_get_bytes(&reader, slots->measurement, SL_MEASUREMENT_BYTES);
     slots->sealed_master_key = sl_get_slice(&reader, SL_KEY_BYTES + WRAPPING_BYTES);
     slots->sealed_seed = sl_get_slice(&reader, SL_KEY_BYTES + WRAPPING_BYTES);
-    slots->threshold = sl_get_u8(&reader);
-    slots->share_count = sl_get_u8(&reader);
-    for (unsigned i = 0; i < SL_MIN(slots->share_count, SL_OWNERS_MAX); i++) {
-        sl_get_bytes(&reader, slots->shares[i].recovery_key, SL_RECOVERY_KEY_BYTES);
-        sl_get_bytes(&reader, slots->shares[i].box, SL_SHARE_BOX_BYTES);
-    }
-    const size_t rest = reader.left - SL_MIN(reader.left, crypto_sign_BYTES);
+    sl_get_share_list(&reader, &slots->shares);
+    const size_t rest = reader.left - SL_MIN(reader.left, SL_SIGNATURE_BYTES);
     slots->sealed_credentials =
         sl_get_slice(&reader, SL_MIN(rest, SL_COUNTER_CREDENTIALS_MAX_BYTES + WRAPPING_BYTES));
     const size_t signed_size = size - reader.left;
-    const sl_reader signature = sl_get_slice(&reader, crypto_sign_BYTES);
-    if (!sl_reader_done(&reader) || slots->threshold == 0 ||
-        slots->threshold > slots->share_count || slots->share_count > SL_OWNERS_MAX ||
-        crypto_sign_verify_detached(signature.at, bytes, signed_size, public_key) != 0)
+    const sl_reader signature = sl_get_slice(&reader, SL_SIGNATURE_BYTES);
+    if (!sl_reader_done(&reader) ||
+        !sl_identity_signed(public_key, bytes, signed_size, signature.at))
         return sl_fail(SL_TAMPER, "the key slots in the root file were changed or are missing");
     return SL_OK;
 }
@@ -154,8 +116,19 @@ sl_status sl_key_slots_unseal(const sl_key_slots *slots, const sl_platform *plat
     return open_rest(slots, secrets);
 }
 
-sl_status sl_key_slots_recover(const sl_key_slots *slots, const sl_shares *shares,
+typedef struct {
+    const sl_key_slots *slots;
+    sl_secrets *secrets;
+} recovery;
+
+static sl_status try_key(void *context, const uint8_t key[SL_KEY_BYTES]) {
+    const recovery *of = context;
+    memcpy(of->secrets->master_key, key, SL_KEY_BYTES);
+    return open_rest(of->slots, of->secrets);
+}
+
+sl_status sl_key_slots_recover(const sl_key_slots *slots, const sl_share *shares, unsigned count,
                                sl_secrets *secrets) {
-    SL_TRY(sl_shares_combine(shares, secrets->master_key));
-    return open_rest(slots, secrets);
+    return sl_shares_recover(shares, count, slots->shares.threshold, try_key,
+                             &(recovery){slots, secrets});
 }

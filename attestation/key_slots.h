@@ -1,16 +1,15 @@
 /* The only stored copies of the master key: one under the platform's sealing key, for unattended
  * restarts, and one as shares encrypted to the owners, for when that key is gone.
  *
- * Anybody can encrypt to the owners, so the slots are signed. The database id is a hash of the
- * signing key, and so whoever has pinned the id cannot be handed a key of the host's making. */
+ * Anybody can encrypt to the owners, so the slots are signed: whoever has pinned the database id
+ * cannot be handed a key of the host's making. */
 #pragma once
 
+#include "attestation/identity.h"
 #include "attestation/platform.h"
 #include "attestation/shares.h"
 
-#define SL_DATABASE_ID_BYTES 16
 #define SL_COUNTER_CREDENTIALS_MAX_BYTES 8192
-#define SL_SHARE_BOX_BYTES (SL_KEY_BYTES + 48)
 
 typedef struct {
     uint8_t master_key[SL_KEY_BYTES];
@@ -26,12 +25,7 @@ typedef struct {
     sl_reader sealed_master_key;
     sl_reader sealed_seed;
     sl_reader sealed_credentials; /* empty if the counter needs none */
-    unsigned threshold;
-    unsigned share_count;
-    struct {
-        uint8_t recovery_key[SL_RECOVERY_KEY_BYTES];
-        uint8_t box[SL_SHARE_BOX_BYTES];
-    } shares[SL_OWNERS_MAX];
+    sl_share_list shares;
 } sl_key_slots;
 
 void sl_secrets_database_id(const sl_secrets *secrets, uint8_t id[SL_DATABASE_ID_BYTES]);
@@ -44,5 +38,5 @@ SL_RESULT sl_key_slots_parse(const uint8_t *bytes, size_t size, sl_key_slots *sl
 /* Both give SL_LOCKED if they do not arrive at the master key. */
 SL_RESULT sl_key_slots_unseal(const sl_key_slots *slots, const sl_platform *platform,
                               sl_secrets *secrets);
-SL_RESULT sl_key_slots_recover(const sl_key_slots *slots, const sl_shares *shares,
+SL_RESULT sl_key_slots_recover(const sl_key_slots *slots, const sl_share *shares, unsigned count,
                                sl_secrets *secrets);

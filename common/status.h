@@ -9,6 +9,7 @@ typedef enum {
     SL_BUSY,        /* somebody else holds a lock or the writer's turn */
     SL_CONFLICT,    /* what the caller built on is no longer current */
     SL_INVALID,     /* a bad setting or request */
+    SL_DENIED,      /* not by this user, or not alone */
     SL_UNSUPPORTED, /* stored by a newer version */
 
     /* The named errors. Their values are their exit statuses. */

@@ -1,8 +1,10 @@
 #include "counters/counter.h"
 
+#include <sodium.h>
 #include <string.h>
 
 #define SWAP_ATTEMPTS 3
+#define TAKEOVER_ATTEMPTS 64 /* the database that is replaced may still be committing */
 
 _Static_assert(sizeof(sl_counter_value) == SL_COUNTER_VALUE_BYTES, "compared as bytes");
 
@@ -45,6 +47,33 @@ sl_status sl_counter_advance(sl_counter *counter, const sl_counter_value *old,
             return sl_fail(SL_SUPERSEDED, "another copy of the database moved the counter");
     }
     return sl_fail(SL_COUNTER, "%s", sl_cause());
+}
+
+sl_status sl_counter_check_replaceable(const sl_counter_value *held, const uint8_t *replaced_id) {
+    if (held->epoch == 0 ||
+        (replaced_id && memcmp(held->database_id, replaced_id, SL_ID_BYTES) == 0))
+        return SL_OK;
+    char id[2 * SL_ID_BYTES + 1];
+    sodium_bin2hex(id, sizeof id, held->database_id, SL_ID_BYTES);
+    return sl_fail(SL_COUNTER, "the counter is that of database %s, which is not being replaced",
+                   id);
+}
+
+sl_status sl_counter_take_over(sl_counter *counter, const uint8_t *replaced_id,
+                               const sl_counter_value *first) {
+    sl_status status = SL_SUPERSEDED;
+    for (int attempt = 0; attempt < TAKEOVER_ATTEMPTS && status == SL_SUPERSEDED; attempt++) {
+        sl_counter_value held;
+        bool present = false;
+        bool in_doubt = false;
+        SL_TRY(sl_counter_read(counter, &held, &present));
+        if (present)
+            SL_TRY(sl_counter_check_replaceable(&held, replaced_id));
+        status = sl_counter_advance(counter, present ? &held : NULL, first, &in_doubt);
+        if (status == SL_COUNTER && !in_doubt) /* it lost each race, and changed nothing */
+            status = SL_SUPERSEDED;
+    }
+    return status;
 }
 
 void sl_counter_close(sl_counter *counter) {

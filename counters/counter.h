@@ -50,6 +50,14 @@ SL_RESULT sl_counter_read_existing(sl_counter *counter, sl_counter_value *value)
 SL_RESULT sl_counter_advance(sl_counter *counter, const sl_counter_value *old,
                              const sl_counter_value *next, bool *in_doubt);
 
+/* Succeeds if `held` names a database that was never opened, or `replaced_id`, which may be NULL.
+ */
+SL_RESULT sl_counter_check_replaceable(const sl_counter_value *held, const uint8_t *replaced_id);
+
+/* Puts `first` in the place of nothing, or of a value that is replaceable. */
+SL_RESULT sl_counter_take_over(sl_counter *counter, const uint8_t *replaced_id,
+                               const sl_counter_value *first);
+
 /* Accepts NULL. */
 void sl_counter_close(sl_counter *counter);
 

@@ -2,7 +2,7 @@
  * to the host when the store is idle. */
 #pragma once
 
-#include "server/instance.h"
+#include "server/instance/instance.h"
 
 typedef struct {
     sl_instance *instance;

@@ -1,7 +1,7 @@
 /* Accepts connections, and gives each a thread. */
 #pragma once
 
-#include "server/instance.h"
+#include "server/instance/instance.h"
 
 /* Runs until `stop_fd` is readable. Then it cancels what is running, lets commits that are under
  * way finish and reply, and returns once every connection has ended. */

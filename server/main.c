@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #define CHARTER_PATH "charter.bin"
-#define CHARTER_MAX_BYTES 65536
+#define CHARTER_MAX_BYTES ((size_t)1 << 20)
 #define DATA_DIRECTORY "data"
 #define CACHE_BYTES ((size_t)64 << 20)
 #define MALLOC_ARENAS 4 /* each reserves 64 MiB of the enclave, and glibc would make 8 a core */
@@ -26,6 +26,7 @@
 
 typedef struct {
     sl_platform platform;
+    sl_writer charter_bytes;
     sl_charter charter;
     const char *counter_location;
     sl_instance *instance;
@@ -67,13 +68,17 @@ static sl_status open_platform(const char *kind, sl_platform *platform) {
     return sl_platform_open_simulated(address, token, platform);
 }
 
-static sl_status read_charter(sl_charter *charter) {
-    sl_writer bytes = {0};
-    sl_status status = sl_host_file_slurp(CHARTER_PATH, CHARTER_MAX_BYTES, &bytes);
-    if (status == SL_OK)
-        status = sl_charter_parse(bytes.data, bytes.size, charter);
-    sl_writer_free(&bytes);
-    return status;
+static sl_status read_charter(server *self) {
+    sl_writer *bytes = &self->charter_bytes;
+    SL_TRY(sl_host_file_slurp(CHARTER_PATH, CHARTER_MAX_BYTES, bytes));
+    return sl_charter_parse(bytes->data, bytes->size, &self->charter);
+}
+
+static sl_await awaited(void) {
+    const char *what = getenv("SEALITE_AWAIT");
+    if (what && strcmp(what, "unlock") == 0)
+        return SL_AWAIT_UNLOCK;
+    return what && strcmp(what, "restore") == 0 ? SL_AWAIT_RESTORE : SL_AWAIT_NOTHING;
 }
 
 static void print_state(sl_state state) {
@@ -86,6 +91,7 @@ static sl_status serve(server *self, int listen_fd) {
         .charter = &self->charter,
         .data_directory = DATA_DIRECTORY,
         .counter_location = self->counter_location,
+        .await = awaited(),
         .store_options = {.cache_bytes = CACHE_BYTES},
         .on_state = print_state,
     };
@@ -104,7 +110,7 @@ static sl_status run(server *self, const char *platform_kind) {
     SL_TRY(sl_tls_init());
     SL_TRY(sl_database_init(DATA_DIRECTORY));
     SL_TRY(open_platform(platform_kind, &self->platform));
-    SL_TRY(read_charter(&self->charter));
+    SL_TRY(read_charter(self));
     SL_TRY(setting("SEALITE_COUNTER", &self->counter_location));
 
     /* Before the database is opened, so that a port in use does not fence off a running copy. */
@@ -132,6 +138,7 @@ int main(int count, char **arguments) {
     if (status != SL_OK)
         printf("error: %s\n", sl_message());
     sl_instance_close(self.instance);
+    sl_writer_free(&self.charter_bytes);
     sl_wipe(&self, sizeof self);
     return status == SL_OK || sl_status_name(status) ? (int)status : EXIT_FAILURE;
 }

@@ -16,7 +16,10 @@ typedef struct {
     uint8_t key[SL_KEY_BYTES];
     pthread_mutex_t mutex;
 
-    /* What an abandoned creation left behind, under a secret that is lost. It counts as nothing. */
+    /* What an abandoned creation left behind, or the value of a database that a restore replaces.
+     * It is under another secret, and counts as nothing. */
+    bool replaces;
+    uint8_t replaced_id[SL_ID_BYTES];
     bool has_leftover;
     uint8_t leftover[SL_REGISTER_BYTES];
     bool may_have_created; /* then a leftover is newer than our first value, and must stay */
@@ -46,7 +49,9 @@ static sl_status read_locked(remote_counter *counter, sl_counter_value *value, b
         return known ? SL_OK
                      : sl_fail(SL_UNSUPPORTED, "the counter has format %u and cipher suite %u",
                                version, suite);
-    if (!known || value->epoch != 0)
+    const bool replaced =
+        counter->replaces && memcmp(value->database_id, counter->replaced_id, SL_ID_BYTES) == 0;
+    if (!known || (value->epoch != 0 && !replaced))
         return sl_fail(SL_COUNTER, "the counter's value was forged, or is another database's");
     *present = false;
     counter->has_leftover = true;
@@ -114,4 +119,21 @@ sl_status sl_remote_counter_open(const char *kind, const sl_register_settings *s
     else
         remote_close(&counter->base);
     return status;
+}
+
+void sl_remote_counter_replace(sl_counter *base, const uint8_t database_id[SL_ID_BYTES]) {
+    remote_counter *counter = (remote_counter *)base;
+    counter->replaces = true;
+    memcpy(counter->replaced_id, database_id, SL_ID_BYTES);
+}
+
+sl_status sl_remote_counter_adopt(sl_counter *base, sl_counter *other) {
+    SL_TRY(sl_counter_read_existing(other, &(sl_counter_value){0}));
+    remote_counter *counter = (remote_counter *)base;
+    pthread_mutex_lock(&counter->mutex);
+    sl_register *previous = counter->service;
+    counter->service = ((remote_counter *)other)->service;
+    ((remote_counter *)other)->service = previous;
+    pthread_mutex_unlock(&counter->mutex);
+    return SL_OK;
 }

@@ -8,3 +8,10 @@
 /* `kind` is "etcd" or "tpm". `secret` is the database's own, and the same for its whole life. */
 SL_RESULT sl_remote_counter_open(const char *kind, const sl_register_settings *settings,
                                  const uint8_t secret[SL_KEY_BYTES], sl_counter **out);
+
+/* Before any other use: makes the value of that database count as none, so that a first swap
+ * overwrites it. */
+void sl_remote_counter_replace(sl_counter *counter, const uint8_t database_id[SL_ID_BYTES]);
+
+/* Goes on with the credentials of `other`, if those can read the value. Close `other` anyway. */
+SL_RESULT sl_remote_counter_adopt(sl_counter *counter, sl_counter *other);

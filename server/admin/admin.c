@@ -1,103 +1,78 @@
 #include "server/admin/admin.h"
 
-#include "server/admin/export.h"
-#include "server/admin/reply.h"
-#include "server/admin/verify.h"
-#include "server/sql/tokens.h"
+#include "server/admin/commands.h"
 
-#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    OPEN = 1, /* needs the database, and no transaction: most take the writer's turn */
+};
+
+static const struct {
+    const char *usage;
+    sl_status (*run)(sl_request *request);
+    unsigned needs;
+} commands[] = {
+    {"STATUS", sl_admin_status, 0},
+    {"CHARTER", sl_admin_charter, 0},
+    {"CHALLENGE", sl_admin_challenge, 0},
+    {"APPROVE command public_key signature [share]", sl_admin_approve, 0},
+    {"CREDENTIALS [credentials]", sl_admin_credentials, 0},
+    {"CREATE [credentials]", sl_admin_create, 0},
+    {"SLOTS", sl_admin_slots, 0},
+    {"RELEASE digest share [digest share]", sl_admin_release, 0},
+    {"SHARES id", sl_admin_shares, 0},
+    {"UNLOCK id share...", sl_admin_unlock, 0},
+    {"REKEY", sl_admin_rekey, OPEN},
+    {"BACKUP", sl_admin_backup, OPEN},
+    {"RESTORE digest id [LOST | AT location]", sl_admin_restore, 0},
+    {"EXPORT [TO key]", sl_admin_export, OPEN},
+    {"VERIFY", sl_admin_verify, OPEN},
+    {"AUDIT", sl_admin_audit, OPEN},
+};
 
 bool sl_admin_is_command(const char *sql) {
     return sl_token_is(sl_token_first(sql), "sealite");
 }
 
-static sl_status usage(void) {
-    return sl_fail(SL_INVALID, "the commands are SEALITE STATUS, CREATE [credentials], SHARES id, "
-                               "UNLOCK id share... and VERIFY");
-}
-
-static bool read_hex(sl_token *token, uint8_t *out, size_t size) {
-    const bool valid = sl_from_hex(out, size, token->text, token->size);
-    *token = sl_token_after(*token);
-    return valid;
-}
-
-static bool is_end(sl_token token) {
-    return sl_token_first(token.text).size == 0;
-}
-
-static sl_status reply_status(sl_session *session) {
-    const sl_standing standing = sl_instance_standing(session->instance);
-    char id[2 * SL_ID_BYTES + 1];
-    if (standing.store)
-        sodium_bin2hex(id, sizeof id, sl_store_id(standing.store), SL_ID_BYTES);
-    sl_reply_columns(session->wire, (const char *[]){"state", "database_id"}, 2);
-    sl_reply_row(session->wire,
-                 (const char *[]){sl_state_name(standing.state), standing.store ? id : NULL}, 2);
+static sl_status check_needs(const sl_session *session, unsigned needs) {
+    if (needs & OPEN && !session->store)
+        return sl_fail(SL_LOCKED, "the database is not open on this connection");
+    if (needs & OPEN && !sqlite3_get_autocommit(session->db))
+        return sl_fail(SL_INVALID, "this SEALITE command cannot run inside a transaction");
     return SL_OK;
 }
 
-static sl_status reply_shares(sl_session *session, sl_token token) {
-    uint8_t id[SL_ID_BYTES];
-    if (!read_hex(&token, id, sizeof id) || !is_end(token))
-        return usage();
-    sl_owner_shares shares;
-    SL_TRY(sl_instance_shares(session->instance, id, session->owner, &shares));
-    sl_reply_columns(session->wire, (const char *[]){"box"}, 1);
-    for (unsigned i = 0; i < shares.count; i++) {
-        char box[2 * SL_SHARE_BOX_BYTES + 1];
-        sodium_bin2hex(box, sizeof box, shares.boxes[i], SL_SHARE_BOX_BYTES);
-        sl_reply_row(session->wire, (const char *[]){box}, 1);
+static sl_status dispatch(sl_request *request) {
+    const sl_token verb = sl_token_after(sl_token_first(request->text));
+    request->next = sl_token_after(verb);
+    for (size_t i = 0; i < SL_COUNT(commands); i++) {
+        const sl_token name = sl_token_at(commands[i].usage);
+        if (name.size != verb.size || strncasecmp(name.text, verb.text, name.size) != 0)
+            continue;
+        request->usage = commands[i].usage;
+        SL_TRY(check_needs(request->session, commands[i].needs));
+        return commands[i].run(request);
     }
-    return SL_OK;
+    return sl_fail(SL_INVALID, "there is no such SEALITE command; see `sealite --help`");
 }
 
-static sl_status unlock(sl_session *session, sl_token token) {
-    uint8_t id[SL_ID_BYTES];
-    sl_owner_shares shares = {0};
-    bool valid = read_hex(&token, id, sizeof id);
-    while (valid && !is_end(token))
-        valid = shares.count < SL_COUNT(shares.opened) &&
-                read_hex(&token, shares.opened[shares.count++], SL_KEY_BYTES);
-    const sl_status status =
-        valid ? sl_instance_unlock(session->instance, id, session->owner, &shares) : usage();
-    sl_wipe(&shares, sizeof shares);
-    sl_wipe(session->wire->in.data, session->wire->in.size);
-    SL_TRY(status);
-    return reply_status(session);
-}
-
-static sl_status create(sl_session *session, sl_token token) {
-    uint8_t credentials[SL_COUNTER_CREDENTIALS_MAX_BYTES];
-    const size_t size = is_end(token) ? 0 : token.size / 2;
-    const bool valid =
-        (is_end(token) || (size <= sizeof credentials && read_hex(&token, credentials, size))) &&
-        is_end(token);
-    const sl_status status =
-        valid ? sl_instance_create(session->instance, credentials, size) : usage();
-    sl_wipe(credentials, sizeof credentials);
-    sl_wipe(session->wire->in.data, session->wire->in.size);
-    SL_TRY(status);
-    return reply_status(session);
-}
-
-static sl_status dispatch(sl_session *session, sl_token verb) {
-    const sl_token rest = sl_token_after(verb);
-    if (sl_token_is(verb, "shares"))
-        return reply_shares(session, rest);
-    if (sl_token_is(verb, "unlock"))
-        return unlock(session, rest);
-    if (sl_token_is(verb, "create"))
-        return create(session, rest);
-    if (sl_token_is(verb, "export") && is_end(rest))
-        return sl_admin_export(session);
-    if (!is_end(rest) || !sl_token_is(verb, "status verify"))
-        return usage();
-    return sl_token_is(verb, "verify") ? sl_admin_verify(session) : reply_status(session);
-}
-
+/* The arguments may be secrets, and a transfer overwrites the message that they came in. */
 sl_status sl_admin_run(sl_session *session, const char *sql) {
-    SL_TRY(dispatch(session, sl_token_after(sl_token_first(sql))));
+    const size_t size = strlen(sql) + 1;
+    char *copy = malloc(2 * size);
+    if (!copy)
+        return sl_fail_nomem();
+    memcpy(copy, sql, size);
+    sl_wipe(session->wire->in.data, session->wire->in.size);
+    sl_request request = {
+        .session = session, .text = copy, .decoded = sl_writer_of(copy + size, size)};
+    const sl_status status = dispatch(&request);
+    sl_wipe(copy, 2 * size);
+    free(copy);
+    SL_TRY(status);
     sl_put_string(sl_wire_begin(session->wire, 'C'), "SEALITE");
     sl_wire_end(session->wire);
     return SL_OK;

@@ -21,13 +21,31 @@ void sl_reply_columns(sl_wire *wire, const char *const *names, size_t count) {
     sl_wire_end(wire);
 }
 
-void sl_reply_row(sl_wire *wire, const char *const *values, size_t count) {
-    sl_writer *out = sl_wire_begin(wire, 'D');
-    sl_put_u16(out, (uint16_t)count);
-    for (size_t i = 0; i < count; i++) {
-        const size_t size = values[i] ? strlen(values[i]) : 0;
-        sl_put_u32(out, values[i] ? (uint32_t)size : SL_NULL_LENGTH);
-        sl_put_bytes(out, values[i], size);
-    }
+sl_writer *sl_reply_begin_row(sl_wire *wire, uint16_t count) {
+    sl_writer *row = sl_wire_begin(wire, 'D');
+    sl_put_u16(row, count);
+    return row;
+}
+
+void sl_put_text_value(sl_writer *row, const char *text) {
+    sl_put_u32(row, text ? (uint32_t)strlen(text) : SL_NULL_LENGTH);
+    if (text)
+        sl_put_bytes(row, text, strlen(text));
+}
+
+void sl_put_hex_value(sl_writer *row, const void *bytes, size_t size) {
+    sl_put_u32(row, (uint32_t)(2 * size));
+    sl_put_hex(row, bytes, size);
+}
+
+void sl_put_number_value(sl_writer *row, uint64_t number) {
+    char text[24];
+    (void)snprintf(text, sizeof text, "%" PRIu64, number);
+    sl_put_text_value(row, text);
+}
+
+sl_status sl_reply_send_row(sl_wire *wire) {
     sl_wire_end(wire);
+    sl_wire_flush(wire);
+    return wire->broken ? sl_fail(SL_IO, "the connection was lost") : SL_OK;
 }

@@ -1,10 +1,9 @@
-#include "server/admin/verify.h"
-
+/* SEALITE VERIFY: checks every stored block, and names what the damaged ones held. */
+#include "server/admin/commands.h"
 #include "server/admin/page_owners.h"
 #include "server/admin/reply.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 typedef struct {
     sl_session *session;
@@ -17,16 +16,13 @@ typedef struct {
 } verification;
 
 static sl_status send_row(verification *run, const char *kind, const char *detail) {
-    char checked[24];
-    char total[24];
-    (void)snprintf(checked, sizeof checked, "%" PRIu64, run->checked);
-    (void)snprintf(total, sizeof total, "%" PRIu64, run->total);
-    sl_wire *wire = run->session->wire;
-    sl_reply_row(wire, (const char *[]){kind, checked, total, detail}, 4);
-    sl_wire_flush(wire);
-    if (wire->broken || run->session->cancelled)
-        return sl_fail(SL_INVALID, "the verification was cancelled");
-    return SL_OK;
+    sl_writer *row = sl_reply_begin_row(run->session->wire, 4);
+    sl_put_text_value(row, kind);
+    sl_put_number_value(row, run->checked);
+    sl_put_number_value(row, run->total);
+    sl_put_text_value(row, detail);
+    SL_TRY(sl_reply_send_row(run->session->wire));
+    return run->session->cancelled ? sl_fail(SL_INVALID, "the verification was cancelled") : SL_OK;
 }
 
 static sl_status on_progress(void *context, uint64_t checked, uint64_t total) {
@@ -85,12 +81,10 @@ static sl_status verify_blocks(verification *run) {
     return status;
 }
 
-sl_status sl_admin_verify(sl_session *session) {
-    if (!session->store)
-        return sl_fail(SL_LOCKED, "the database is not open on this connection");
-    if (!sqlite3_get_autocommit(session->db))
-        return sl_fail(SL_INVALID, "SEALITE VERIFY cannot run inside a transaction");
-    sl_reply_columns(session->wire, (const char *[]){"kind", "checked", "total", "detail"}, 4);
+sl_status sl_admin_verify(sl_request *request) {
+    SL_TRY(sl_request_done(request));
+    sl_session *session = request->session;
+    SL_REPLY_COLUMNS(session->wire, "kind", "checked", "total", "detail");
 
     verification run = {.session = session};
     sl_status status = verify_chain(&run);

@@ -1,7 +1,7 @@
 /* One authenticated client, from its start-up message to its last. */
 #pragma once
 
-#include "server/instance.h"
+#include "server/instance/instance.h"
 #include "server/sql/database.h"
 #include "server/wire/wire.h"
 

@@ -119,19 +119,3 @@ sl_status sl_txn_rewrite_roots(sl_txn *txn) {
     SL_TRY(sl_txn_checkpoint(txn));
     return sl_txn_checkpoint(txn);
 }
-
-sl_status sl_store_replace_key(sl_store *store, const uint8_t key[SL_KEY_BYTES],
-                               const sl_envelope *envelope) {
-    sl_txn *txn = NULL;
-    SL_TRY(sl_txn_begin(store, (sl_patience){.timeout_ms = UINT32_MAX}, &txn));
-    memcpy(store->key, key, SL_KEY_BYTES);
-    store->envelope = *envelope;
-    const sl_status status = sl_txn_rewrite_roots(txn);
-    if (status != SL_OK) { /* a record under the new key must never follow a root under the old */
-        pthread_mutex_lock(&store->mutex);
-        sl_store_halt(store, "a change of key");
-        pthread_mutex_unlock(&store->mutex);
-    }
-    sl_txn_end(txn);
-    return status;
-}

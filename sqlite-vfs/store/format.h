@@ -26,6 +26,7 @@ enum {
     SL_VOLUME_SPACE = 0, /* the store's own map of used blocks */
     SL_VOLUME_DATABASE = 1,
     SL_VOLUME_CATALOG = 2,
+    SL_VOLUME_AUDIT = 3,
     SL_VOLUMES = 8,
 };
 

@@ -139,6 +139,23 @@ SL_RESULT sl_txn_checkpoint(sl_txn *txn);
 /* commit.c: two of those, which leaves nothing of the old roots in either slot. */
 SL_RESULT sl_txn_rewrite_roots(sl_txn *txn);
 
+/* open.c: close `out` after a failure too. */
+SL_RESULT sl_store_allocate(sl_storage storage, sl_store_options options,
+                            const uint8_t key[SL_KEY_BYTES], sl_store **out);
+
+/* create.c: writes zeros over the first `blocks` of the data file, and does not sync. */
+SL_RESULT sl_log_blank(sl_file *file, uint64_t blocks);
+
+/* sweep.c: a pass over all volumes that rewrites some of their blocks. */
+typedef struct {
+    uint64_t position_limit; /* those that lie here or later */
+    uint64_t born_before;    /* and those that are older than this sequence */
+    unsigned volume;         /* how far it has come: SL_VOLUMES at the end */
+    uint64_t index;
+} sl_sweep;
+
+SL_RESULT sl_sweep_step(sl_store *store, sl_patience patience, sl_sweep *at);
+
 /* space_map.c */
 SL_RESULT sl_space_map_load(sl_store *store, const sl_volume volumes[SL_VOLUMES]);
 SL_RESULT sl_space_map_mark(sl_store *store, uint64_t position, bool used);

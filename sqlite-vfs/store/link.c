@@ -7,6 +7,7 @@
 #define MAGIC "SEALITE"
 #define MAGIC_BYTES 8
 #define FLAG_UNBORN 1
+#define FLAG_FILLED 2
 #define SALT_OFFSET 40
 #define HEADER_BYTES (SALT_OFFSET + SL_SALT_BYTES)
 #define TRAILER_BYTES (SL_TAG_BYTES + SL_DIGEST_BYTES)
@@ -32,7 +33,7 @@ static void put_header(sl_writer *writer, const sl_link *link) {
     sl_put_u16(writer, SL_FORMAT_VERSION);
     sl_put_u16(writer, SL_CIPHER_SUITE);
     sl_put_u8(writer, (uint8_t)link->kind);
-    sl_put_u8(writer, link->unborn ? FLAG_UNBORN : 0);
+    sl_put_u8(writer, (link->unborn ? FLAG_UNBORN : 0) | (link->filled ? FLAG_FILLED : 0));
     sl_put_u16(writer, (uint16_t)link->envelope_size);
     sl_put_bytes(writer, link->database_id, SL_ID_BYTES);
     sl_put_u64(writer, link->sequence);
@@ -55,7 +56,9 @@ sl_link_condition sl_link_inspect(sl_link *link, sl_link_kind kind, const uint8_
         return SL_LINK_NEWER;
     link->kind = kind;
     const bool right_kind = sl_get_u8(&reader) == kind;
-    link->unborn = sl_get_u8(&reader) & FLAG_UNBORN;
+    const unsigned flags = sl_get_u8(&reader);
+    link->unborn = flags & FLAG_UNBORN;
+    link->filled = flags & FLAG_FILLED;
     link->envelope_size = sl_get_u16(&reader);
     sl_get_bytes(&reader, link->database_id, SL_ID_BYTES);
     link->sequence = sl_get_u64(&reader);

@@ -25,6 +25,7 @@ typedef struct {
     unsigned version;
     unsigned suite;
     bool unborn; /* the first root, which no counter may name yet */
+    bool filled; /* with `unborn`: the next root, too, is written before the counter exists */
     uint8_t database_id[SL_ID_BYTES];
     uint64_t sequence;
     const uint8_t *envelope; /* roots only: the caller's key slots, authenticated but not sealed */

@@ -178,6 +178,7 @@ static sl_status recover_from(sl_store *store, root_slot slots[2], const sl_coun
     SL_TRY(follow(store, root, chosen, named, replay, &state->tip));
     for (unsigned v = 0; v < SL_VOLUMES; v++)
         state->versions[v] = state->tip.sequence;
+    sl_txn_rebase(&store->txn, state);
     return restore_space(store);
 }
 
@@ -185,6 +186,8 @@ sl_status sl_store_recover(sl_store *store, const sl_counter_value *named) {
     root_slot *slots = calloc(2, sizeof *slots);
     if (!slots)
         return sl_fail_nomem();
+    memcpy(store->database_id, named->database_id, SL_ID_BYTES);
+    store->counter_value = *named;
     const sl_status status = recover_from(store, slots, named);
     sl_wipe(slots, 2 * sizeof *slots);
     free(slots);

@@ -37,6 +37,18 @@ SL_RESULT sl_store_create(sl_storage storage, sl_store_options options,
                           const uint8_t database_id[SL_ID_BYTES], const uint8_t key[SL_KEY_BYTES],
                           const sl_envelope *envelope);
 
+typedef struct {
+    sl_status (*fill)(void *context, sl_txn *txn);
+    void *context;
+    const uint8_t *replaced_id; /* a database that loses its counter to the new one, or NULL */
+} sl_filling;
+
+/* As sl_store_create, with content. The counter is touched only once all of that is on disk. */
+SL_RESULT sl_store_create_filled(sl_storage storage, sl_store_options options,
+                                 const uint8_t database_id[SL_ID_BYTES],
+                                 const uint8_t key[SL_KEY_BYTES], const sl_envelope *envelope,
+                                 const sl_filling *filling);
+
 /* Opens exactly the state that the counter names, and fences off every other copy. A refusal
  * changes nothing. */
 SL_RESULT sl_store_open(sl_storage storage, sl_store_options options,
@@ -49,11 +61,6 @@ const uint8_t *sl_store_id(const sl_store *store);
 
 /* The newest root's envelope. Not while another thread replaces the key. */
 const sl_envelope *sl_store_envelope(const sl_store *store);
-
-/* Replaces the master key and the envelope in both root slots. After a failure, close the store:
- * it opens under one of the two keys. */
-SL_RESULT sl_store_replace_key(sl_store *store, const uint8_t key[SL_KEY_BYTES],
-                               const sl_envelope *envelope);
 
 /* --- Reading --- */
 
@@ -125,6 +132,20 @@ SL_RESULT sl_store_expect(sl_store *store, const sl_position *seen);
 
 /* Shrinks the data file if much of it is free. Takes the turn in short steps. */
 SL_RESULT sl_store_compact(sl_store *store, sl_patience patience);
+
+/* Commits the transaction under a new master key and envelope, which replace the old in both root
+ * slots. After a failure nothing more is committed, and the store opens under one of the keys. */
+SL_RESULT sl_txn_replace_key(sl_txn *txn, const uint8_t key[SL_KEY_BYTES],
+                             const sl_envelope *envelope);
+
+typedef struct {
+    sl_status (*report)(void *context, uint64_t done, uint64_t total);
+    void *context;
+} sl_progress;
+
+/* Gives every block a new key, and blanks the log, which lists old ones. Takes the turn in short
+ * steps. After a change of the master key, the old one then leads to nothing in the files. */
+SL_RESULT sl_store_reseal(sl_store *store, sl_patience patience, sl_progress progress);
 
 /* Checks the stored root and log, which an open store otherwise never reads again. */
 SL_RESULT sl_store_verify_chain(sl_store *store, sl_patience patience);

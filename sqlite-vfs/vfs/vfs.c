@@ -18,6 +18,8 @@ int sl_sqlite_code(sl_status status) {
         return SQLITE_BUSY;
     case SL_CONFLICT:
         return SQLITE_BUSY_SNAPSHOT;
+    case SL_DENIED:
+        return SQLITE_AUTH;
     case SL_INVALID:
     case SL_UNSUPPORTED:
         return SQLITE_CANTOPEN;

@@ -127,7 +127,7 @@ DEFENCES = {
         LOST_BLOCK,
     ),
     "halt after a failed change of key": Defence(
-        f"{STORE}/commit.c",
+        f"{STORE}/rekey.c",
         'sl_store_halt(store, "a change of key");',
         "",
         "faults",

@@ -37,7 +37,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     };
     CHECK_OK(sl_database_init("fuzzed"));
     CHECK_OK(sl_instance_open(&setup, &instance));
-    CHECK_OK(sl_instance_create(instance, (const uint8_t *)"", 0));
+    CHECK_OK(sl_instance_create(instance, &charter.owners[0], ""));
     return 0;
 }
 

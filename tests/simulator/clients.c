@@ -173,8 +173,13 @@ void sim_replace_key(sim_world *world) {
     sim_fill(model->keys[1], SL_KEY_BYTES);
     sim_envelope_for(model->keys[1], &envelope);
     model->key_count = 2;
-    if (!succeeded(world, sl_store_replace_key(world->store, model->keys[1], &envelope),
-                   "a change of key"))
+    sl_txn *txn = NULL;
+    sl_status status = sl_txn_begin(world->store, (sl_patience){0}, &txn);
+    if (status == SL_OK) {
+        status = sl_txn_replace_key(txn, model->keys[1], &envelope);
+        sl_txn_end(txn);
+    }
+    if (!succeeded(world, status, "a change of key"))
         return;
     memcpy(model->keys[0], model->keys[1], SL_KEY_BYTES);
     model->key_count = 1;

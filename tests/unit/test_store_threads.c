@@ -114,7 +114,10 @@ static void *maintain(void *unused) {
     while (!finished) {
         CHECK_OK(sl_store_compact(store, forever));
         CHECK_OK(sl_store_verify_chain(store, forever));
-        CHECK_OK(sl_store_replace_key(store, test_key, &envelope));
+        sl_txn *txn = NULL;
+        CHECK_OK(sl_txn_begin(store, (sl_patience){.timeout_ms = UINT32_MAX}, &txn));
+        CHECK_OK(sl_txn_replace_key(txn, test_key, &envelope));
+        sl_txn_end(txn);
     }
     return unused;
 }

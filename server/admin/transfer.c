@@ -1,0 +1,102 @@
+/* The commands that move the whole database, as a COPY stream. */
+#include "server/admin/commands.h"
+#include "server/admin/reply.h"
+#include "server/catalog/audit.h"
+#include "server/wire/copy.h"
+
+#include <string.h>
+
+static void begin_sending(void *context, uint64_t total_bytes) {
+    sl_reply_begin_transfer(((sl_session *)context)->wire, total_bytes);
+}
+
+static sl_status send_piece(void *context, const void *data, size_t size) {
+    const sl_session *session = context;
+    if (session->cancelled)
+        return sl_fail(SL_INVALID, "the transfer was cancelled");
+    return sl_copy_send(session->wire, data, size);
+}
+
+static sl_status send_backup(sl_session *session, const sl_snapshot *snapshot) {
+    return sl_instance_backup(session->instance, snapshot,
+                              (sl_backup_sink){begin_sending, send_piece, session});
+}
+
+static sl_status send_plain(sl_session *session, const sl_snapshot *snapshot) {
+    const uint64_t size = sl_snapshot_size(snapshot, SL_VOLUME_DATABASE);
+    begin_sending(session, size);
+    uint8_t piece[SL_BACKUP_PIECE_BYTES];
+    for (uint64_t at = 0; at < size; at += sizeof piece) {
+        const size_t part = SL_MIN(size - at, sizeof piece);
+        SL_TRY(sl_snapshot_read(snapshot, SL_VOLUME_DATABASE, at, piece, part));
+        SL_TRY(send_piece(session, piece, part));
+    }
+    return SL_OK;
+}
+
+static sl_status download(sl_session *session, sl_act act,
+                          sl_status (*send)(sl_session *, const sl_snapshot *)) {
+    /* A store that can no longer commit is when a copy is needed most. Only parties who distrust
+     * each other would sooner go without one than without its record. */
+    const sl_status recorded = sl_audit_record(session->store, session->hint.patience, act);
+    const bool failing = recorded == SL_IO || recorded == SL_FULL || recorded == SL_TAMPER;
+    if (!failing || sl_instance_charter(session->instance)->multi_party)
+        SL_TRY(recorded);
+
+    sl_snapshot *snapshot = NULL;
+    SL_TRY(sl_store_check(session->store));
+    SL_TRY(sl_store_snapshot(session->store, &snapshot));
+    const sl_status status = send(session, snapshot);
+    sl_snapshot_release(snapshot);
+    SL_TRY(status);
+    sl_copy_send_end(session->wire);
+    return SL_OK;
+}
+
+sl_status sl_admin_backup(sl_request *request) {
+    SL_TRY(sl_request_done(request));
+    sl_session *session = request->session;
+    return download(session, (sl_act){session->owner->name, "backup", "", 0}, send_backup);
+}
+
+sl_status sl_admin_export(sl_request *request) {
+    sl_session *session = request->session;
+    uint8_t recipient[SL_KEY_HASH_BYTES] = {0};
+    if (sl_take_word(request, "to"))
+        sl_take_bytes(request, recipient, sizeof recipient);
+    SL_TRY(sl_request_done(request));
+    char approvers[SL_NAMES_BYTES] = "";
+    if (sl_instance_charter(session->instance)->multi_party) {
+        if (memcmp(recipient, session->owner->key_hash, sizeof recipient) != 0)
+            return sl_fail(SL_DENIED, "the parties must approve an export to this party");
+        SL_TRY(sl_instance_redeem(session->instance, request->text, approvers));
+    }
+    return download(session, (sl_act){session->owner->name, "export", approvers, 0}, send_plain);
+}
+
+typedef struct {
+    sl_wire *wire;
+    bool begun;
+} upload;
+
+static sl_status receive_piece(void *context, sl_reader *bytes) {
+    upload *from = context;
+    if (!from->begun)
+        sl_copy_begin(from->wire, SL_COPY_IN, true, 0);
+    from->begun = true;
+    return sl_copy_receive(from->wire, bytes);
+}
+
+sl_status sl_admin_restore(sl_request *request) {
+    sl_restoration restoration = {.command = request->text};
+    sl_take_bytes(request, restoration.digest, sizeof restoration.digest);
+    sl_take_bytes(request, restoration.replaced_id, sizeof restoration.replaced_id);
+    restoration.old_counter_lost = sl_take_word(request, "lost");
+    if (!restoration.old_counter_lost && sl_take_word(request, "at"))
+        restoration.old_location = sl_take_text(request);
+    SL_TRY(sl_request_done(request));
+    upload from = {.wire = request->session->wire};
+    SL_TRY(sl_instance_restore(request->session->instance, &restoration,
+                               (sl_backup_source){receive_piece, &from}));
+    return sl_admin_status(request);
+}
