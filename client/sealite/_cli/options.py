@@ -2,6 +2,9 @@
 
 import argparse
 import os
+import string
+from collections.abc import Callable
+from pathlib import Path
 from typing import TypeAlias
 
 from sealite.profile import Profile
@@ -18,8 +21,23 @@ def add_profile_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def chosen_profile(options: argparse.Namespace) -> Profile:
+def chosen_profile_file(options: argparse.Namespace) -> Path:
     path = getattr(options, "profile", None) or os.environ.get("SEALITE_PROFILE", "")
     if not path:
         options.usage_error("no profile: pass --profile FILE, or set SEALITE_PROFILE")
-    return Profile.load(path)
+    return Path(path)
+
+
+def chosen_profile(options: argparse.Namespace) -> Profile:
+    return Profile.load(chosen_profile_file(options))
+
+
+def hexadecimal(size: int) -> Callable[[str], bytes]:
+    """An argument's type: exactly `size` bytes."""
+
+    def parse(text: str) -> bytes:
+        if len(text) != 2 * size or text.strip(string.hexdigits):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {2 * size} hexadecimal digits")
+        return bytes.fromhex(text)
+
+    return parse

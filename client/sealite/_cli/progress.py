@@ -17,3 +17,11 @@ def progress_bar(label: str, unit: str = "B") -> Iterator[Progress]:
             bar.update(done - bar.n)
 
         yield show
+
+
+def print_above_bar(line: str) -> None:
+    """To standard output, which may be the same terminal."""
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode():
+        print(line, flush=True)

@@ -1,12 +1,10 @@
 """`sealite verify`: the server checks every stored block."""
 
 import argparse
-import sys
 
 from sealite._cli.options import Commands, add_profile_option, chosen_profile
+from sealite._cli.progress import print_above_bar, progress_bar
 from sealite.admin import Admin
-
-_BAR_WIDTH = 30
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -22,34 +20,14 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> int:
-    display = _Display()
-    with Admin(chosen_profile(options)) as admin:
-        try:
-            admin.verify(display.progress, display.damage)
-        finally:
-            display.clear()
-    print(f"ok: {display.checked} blocks checked, none damaged")
+    checked = 0
+
+    def note(done: int, total: int) -> None:
+        nonlocal checked
+        checked = done
+        show(done, total)
+
+    with Admin(chosen_profile(options)) as admin, progress_bar("verify", " blocks") as show:
+        admin.verify(note, lambda detail: print_above_bar(f"damaged: {detail}"))
+    print(f"ok: {checked} blocks checked, none damaged")
     return 0
-
-
-class _Display:
-    """Damage goes to standard output. The bar goes to standard error, if that is a terminal."""
-
-    def __init__(self) -> None:
-        self.checked = 0
-
-    def progress(self, checked: int, total: int) -> None:
-        self.checked = checked
-        bar = "#" * (_BAR_WIDTH * checked // max(total, checked, 1))
-        self._draw(f"[{bar:<{_BAR_WIDTH}}] {checked} of {total} blocks")
-
-    def damage(self, detail: str) -> None:
-        self.clear()
-        print(f"damaged: {detail}", flush=True)
-
-    def clear(self) -> None:
-        self._draw("")
-
-    def _draw(self, line: str) -> None:
-        if sys.stderr.isatty():
-            print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

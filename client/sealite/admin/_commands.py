@@ -1,7 +1,7 @@
-"""What an owner asks of a server: to create, to unlock, and to verify."""
+"""The SEALITE commands, one method for each. docs/protocol.md lists them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,8 +9,10 @@ from nacl.exceptions import CryptoError
 from nacl.public import SealedBox
 
 from sealite import _messages
-from sealite._replies import split_row
+from sealite._replies import Reply, split_row
 from sealite._session import Session
+from sealite.admin._signature import sign
+from sealite.attestation import Evidence
 from sealite.errors import ConfigurationError, LockedError, OperationalError
 from sealite.keys import load_recovery_key
 from sealite.profile import Profile, as_profile
@@ -24,6 +26,34 @@ class Status:
     state: str
     """`empty`, `locked` or `serving`."""
     database_id: bytes | None
+
+
+@dataclass(frozen=True)
+class Charter:
+    """What the server says of the charter that it was built with."""
+
+    owners: tuple[str, ...]
+    recovery_keys: Mapping[bytes, bytes]
+    """By the digest of each owner's key."""
+    threshold: int
+    multi_party: bool
+    counter: str
+
+
+@dataclass(frozen=True)
+class Challenge:
+    nonce: bytes
+    database_id: bytes
+    """The database's, or the one that it will get."""
+
+
+@dataclass(frozen=True)
+class Act:
+    time: int
+    """A Unix time, by the host's clock."""
+    actor: str
+    act: str
+    detail: str
 
 
 class Admin:
@@ -42,8 +72,40 @@ class Admin:
     def close(self) -> None:
         self._session.close()
 
+    @property
+    def evidence(self) -> Evidence:
+        return self._session.evidence
+
     def status(self) -> Status:
         return self._status_after("STATUS")
+
+    def charter(self) -> Charter:
+        rows = self._rows("CHARTER")
+        threshold, multi_party, counter = rows[0][3:6]
+        keys = {bytes.fromhex(row[1]): bytes.fromhex(row[2]) for row in rows}
+        names = tuple(row[0] for row in rows)
+        return Charter(names, keys, int(threshold), multi_party == "1", counter)
+
+    def challenge(self) -> Challenge:
+        [(nonce, database_id, *_)] = self._rows("CHALLENGE")
+        return Challenge(bytes.fromhex(nonce), bytes.fromhex(database_id))
+
+    def approve(self, command: str, share: bytes | None = None) -> int:
+        """Sign a command for the server's present challenge. Returns how many owners have."""
+        challenge, text = self.challenge(), f"SEALITE {command}".encode()
+        terms = b"sealite approval\0" + challenge.nonce + challenge.database_id + text
+        arguments = (text, *sign(self._profile.identity, terms), share or b"")
+        [(count,)] = self._rows(f"APPROVE {' '.join(part.hex() for part in arguments)}")
+        return int(count)
+
+    def perform(self, command: str, upload: Iterable[bytes] | None = None) -> Status:
+        """Run a creation or a restore that has been approved."""
+        request = _messages.query(f"SEALITE {command}")
+        return _status(self._session.exchange(request, may_commit=True, upload=upload).check())
+
+    def stage_credentials(self, credentials: bytes) -> None:
+        """The counter's, for the next creation, unlock, restore or rekey."""
+        self._rows(f"CREDENTIALS {credentials.hex()}")
 
     def create(self, counter_credentials: bytes = b"") -> Status:
         """The enclave keeps the credentials under the master key. A file counter needs none."""
@@ -65,6 +127,30 @@ class Admin:
             ) from None
         return self._status_after(" ".join(["UNLOCK", database, *shares]))
 
+    def key_slots(self) -> list[bytes]:
+        return [bytes.fromhex(slots) for (slots,) in self._rows("SLOTS")]
+
+    def release(self, shares: Mapping[bytes, bytes]) -> Status:
+        """Hand in opened shares, by the digest of the key slots that each is from."""
+        pairs = (f"{digest.hex()} {share.hex()}" for digest, share in shares.items())
+        return self._status_after(f"RELEASE {' '.join(pairs)}")
+
+    def rekey(self, on_progress: Progress | None = None) -> int:
+        """Replace the master key, and then rewrite every block. Returns how many there are."""
+        total = 0
+
+        def report(row: bytes) -> None:
+            nonlocal total
+            done, total = map(int, _texts(row))
+            if on_progress:
+                on_progress(done, total)
+
+        self._session.exchange(_messages.query("SEALITE REKEY"), on_row=report).check()
+        return total
+
+    def audit(self) -> list[Act]:
+        return [Act(int(time), *rest) for time, *rest in self._rows("AUDIT")]
+
     def verify(
         self, on_progress: Callable[[int, int], None], on_damage: Callable[[str], None]
     ) -> None:
@@ -81,6 +167,10 @@ class Admin:
                 on_progress(int(checked), int(total))
 
         self._session.exchange(_messages.query("SEALITE VERIFY"), on_row=report).check()
+
+    def backup(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
+        """Stream one snapshot to `write`, sealed under a key that is shared among the owners."""
+        self._download("BACKUP", write, on_progress)
 
     def export(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
         """Stream one snapshot of the database to `write`, as an ordinary SQLite file."""
@@ -104,13 +194,17 @@ class Admin:
         self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
 
     def _status_after(self, command: str) -> Status:
-        [(state, database_id)] = self._rows(command)
-        return Status(state, bytes.fromhex(database_id) or None)
+        return _status(self._session.exchange(_messages.query(f"SEALITE {command}")).check())
 
     def _rows(self, command: str) -> list[list[str]]:
         reply = self._session.exchange(_messages.query(f"SEALITE {command}")).check()
         return [_texts(row) for row in reply.rows]
 
 
+def _status(reply: Reply) -> Status:
+    [(state, database_id)] = map(_texts, reply.rows)
+    return Status(state, bytes.fromhex(database_id) or None)
+
+
 def _texts(row: bytes) -> list[str]:
-    return [(value or b"").decode() for value in split_row(row)]
+    return [(value or b"").decode(errors="replace") for value in split_row(row)]

@@ -1,0 +1,108 @@
+"""Making a database, empty or from a backup, and pinning its id.
+
+The enclave announces the id beforehand. An owner notes it beside the profile before approving, and
+so can tell later, after a crash or once the others have approved, that this is the database meant.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nacl.public import PrivateKey
+
+from sealite._files import replace_file
+from sealite.admin._backup_file import Backup
+from sealite.admin._commands import Admin, Progress
+from sealite.errors import ConfigurationError, OperationalError
+from sealite.keys import load_recovery_key
+from sealite.profile import Profile
+
+
+@dataclass(frozen=True)
+class Outcome:
+    database_id: bytes | None
+    """None while the server waits for more owners."""
+    acted: bool = True
+    """False if it had been done already."""
+    threshold: int = 1
+
+
+def create(profile_file: str | os.PathLike[str], credentials: bytes = b"") -> Outcome:
+    """Have an empty server make a database. With several parties, each calls this."""
+    profile = Profile.load(profile_file)
+    if profile.database_id is not None:
+        raise ConfigurationError(
+            f"{profile_file} is for database {profile.database_id.hex()} already; a new database "
+            "takes a new profile"
+        )
+
+    def act(admin: Admin, command: str) -> Outcome:
+        if credentials:
+            admin.stage_credentials(credentials)
+        charter = admin.charter()
+        if charter.multi_party and admin.approve(command) < charter.threshold:
+            return Outcome(None, threshold=charter.threshold)
+        return Outcome(admin.perform(command).database_id)
+
+    return _give_birth(profile, Path(profile_file), "CREATE", act)
+
+
+def restore(
+    profile_file: str | os.PathLike[str],
+    backup: Backup,
+    *,
+    old_counter: str | None = None,
+    old_recovery_keys: Sequence[Path] = (),
+    credentials: bytes = b"",
+    on_progress: Progress | None = None,
+) -> Outcome:
+    """Approve this backup in the place of the profile's database. The last owner needed sends it.
+
+    `old_counter` is where the backup's counter is, if the new charter has another, or `lost`.
+    """
+    profile = Profile.load(profile_file)
+    words = ["RESTORE", backup.digest.hex(), (profile.database_id or backup.database_id).hex()]
+    if old_counter:
+        words.append("LOST" if old_counter == "lost" else f"AT {old_counter.encode().hex()}")
+    share = backup.shares.open(recovery_keys(profile, old_recovery_keys))
+
+    def act(admin: Admin, command: str) -> Outcome:
+        if credentials:
+            admin.stage_credentials(credentials)
+        threshold = max(admin.charter().threshold, backup.shares.threshold)
+        if admin.approve(command, share) < threshold:
+            return Outcome(None, threshold=threshold)
+        return Outcome(admin.perform(command, backup.pieces(on_progress)).database_id)
+
+    return _give_birth(profile, Path(profile_file), " ".join(words), act)
+
+
+def recovery_keys(profile: Profile, old: Sequence[Path] = ()) -> list[PrivateKey]:
+    identities = [profile.identity, *(replace(profile.identity, recovery_key=key) for key in old)]
+    return [load_recovery_key(identity) for identity in identities]
+
+
+def _give_birth(
+    profile: Profile, file: Path, command: str, act: Callable[[Admin, str], Outcome]
+) -> Outcome:
+    notes = file.with_name(f"{file.name}.approved")
+    noted = notes.read_text().splitlines() if notes.exists() else []
+    with Admin(replace(profile, database_id=None)) as admin:
+        status = admin.status()
+        if status.database_id and f"{status.database_id.hex()} {command}" in noted:
+            outcome = Outcome(status.database_id, acted=False)
+        elif status.state != "empty":
+            which = f"database {status.database_id.hex()}" if status.database_id else "a locked one"
+            raise OperationalError(
+                f"the server is not empty: it has {which}. If another owner made that, confirm "
+                "its id with them and put it in the profile; else serve an empty directory"
+            )
+        else:
+            noted.append(f"{admin.challenge().database_id.hex()} {command}")
+            replace_file(notes, "".join(f"{line}\n" for line in dict.fromkeys(noted)).encode())
+            outcome = act(admin, command)
+    if outcome.database_id:
+        replace(profile, database_id=outcome.database_id).save(file)
+        notes.unlink()
+    return outcome
