@@ -53,15 +53,14 @@ static const char *after(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-/* A built-in function does not count: the SQL is that of the server's version, not of a mixture. */
-static bool shell_has_function(sh_database *database, const char *name) {
+static bool has_function(sh_database *database, const char *name, bool built_in) {
     sqlite3_stmt *list = NULL;
     bool found = false;
     database->inside = true;
     REAL(set_authorizer)(database->handle, NULL, NULL);
     REAL(prepare_v2)(database->handle, "PRAGMA function_list", -1, &list, NULL);
     while (!found && REAL(step)(list) == SQLITE_ROW)
-        found = !REAL(column_int)(list, 1) &&
+        found = REAL(column_int)(list, 1) == built_in &&
                 sqlite3_stricmp((const char *)REAL(column_text)(list, 0), name) == 0;
     REAL(finalize)(list);
     sh_local_confine(database);
@@ -74,11 +73,26 @@ const char *sh_local_missing_name(sh_database *database, const sh_error *error) 
     const char *function = after(message, "no such function: ");
     const char *table = after(message, "no such table: ");
     const char *collation = after(message, "no such collation sequence: ");
-    if (function && shell_has_function(database, function))
+    /* A built-in function does not count: the SQL is that of one version, not of a mixture. */
+    if (function && has_function(database, function, false))
         return function;
     if (AMONG(table, "completion", "fsdir", "zipfile"))
         return table;
     return AMONG(collation, "decimal", "uint") ? collation : NULL;
+}
+
+void sh_local_clarify(sh_database *database, sh_error *error) {
+    const char *message = sh_error_message(error);
+    const char *function = after(message, "no such function: ");
+    const int position = error->position;
+    if (function && has_function(database, function, true))
+        sh_fail(error, error->code, "%s; the shell's SQLite has it, but not the server's", message);
+    else if (AMONG(after(message, "no such module: "), "zipfile"))
+        sh_fail(error, error->code, "zipfile" SH_ONLY_LOCAL);
+    else
+        return;
+    error->position = position;
+    sh_report_failure(SL_INVALID, sh_error_message(error));
 }
 
 static bool defines(const char *sql) {

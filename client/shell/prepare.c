@@ -18,10 +18,7 @@ static int prepare_local(sh_statement *statement, const char *needed) {
     const char *message = sh_error_message(error);
     const bool wants_table = strstr(message, "no such table: ") && !strstr(message, SH_PARAMETERS);
     if (code == SQLITE_AUTH || wants_table || strstr(message, "not authorized"))
-        return sh_fail(error, NEEDS_BOTH,
-                       "%s exists only in the shell, so it cannot be used in one statement with "
-                       "the remote database",
-                       needed);
+        return sh_fail(error, NEEDS_BOTH, "%s" SH_ONLY_LOCAL, needed);
     return code;
 }
 
@@ -35,23 +32,42 @@ static int prepare_schema_listing(sh_statement *statement) {
     return code;
 }
 
+/* A newer shell's .indexes calls if(), which a server before 3.48 knows only as iif(). */
+static int respell_index_listing(sh_statement *statement) {
+    static const char opening[] = "SELECT if(t.schema='main',i.name,";
+    if (strncmp(statement->sql, opening, strlen(opening)) != 0)
+        return SQLITE_OK;
+    char *sql = sqlite3_mprintf("SELECT iif%s", strchr(statement->sql, '('));
+    if (!sql)
+        return sh_error_set(&statement->database->error, SQLITE_NOMEM);
+    sqlite3_free(statement->sql);
+    statement->sql = sql;
+    return SQLITE_OK;
+}
+
 static int route(sh_statement *statement) {
     sh_database *database = statement->database;
     if (sh_mentions(statement->sql, SH_PARAMETERS))
         return prepare_local(statement, "temp." SH_PARAMETERS);
     if (sh_is_schema_listing(statement->sql))
         return prepare_schema_listing(statement);
+    if (sh_token_is(sh_first_token(statement->sql), "copy"))
+        return sh_fail(&database->error, SQLITE_ERROR,
+                       "COPY is for PostgreSQL's clients; in this shell use .import or .output");
     /* In safe mode the shell ends here, as it would on a local database. */
     if (database->safe_mode_authorizer && sh_token_is(sh_first_token(statement->sql), "attach"))
         database->safe_mode_authorizer(database->safe_mode_context, SQLITE_ATTACH, "", NULL, NULL,
                                        NULL);
 
+    SH_TRY(respell_index_listing(statement));
     int code = sh_remote_prepare(statement);
     const char *missing = code ? sh_local_missing_name(database, &database->error) : NULL;
     if (missing) {
         char needed[64];
         sqlite3_snprintf(sizeof needed, needed, "%s", missing);
         code = prepare_local(statement, needed);
+    } else if (code) {
+        sh_local_clarify(database, &database->error);
     }
     return code;
 }

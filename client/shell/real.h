@@ -4,7 +4,7 @@
  * on the side, as for .backup, and libsqlite3's calls to itself, which arrive here too. */
 #pragma once
 
-/* A function named as in sqlite3.h is exported, and nothing else is. */
+/* A function named as in sqlite3.h is exported, and no other unless it is marked with this. */
 #define SQLITE_API __attribute__((visibility("default")))
 #define SQLITE_ENABLE_SESSION
 #include <sqlite3.h>

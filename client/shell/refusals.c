@@ -5,7 +5,11 @@
 #include "client/shell/report.h"
 #include "client/shell/statement.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stddef.h>
+#include <string.h>
+#include <unistd.h>
 
 #define REMOTELY " cannot work on a remote database"
 
@@ -57,7 +61,7 @@ int sqlite3_limit(sqlite3 *db, int id, int newVal) {
 
 int sqlite3_file_control(sqlite3 *db, const char *zDbName, int op, void *argument) {
     if (is_command(db))
-        return refuse(".filectrl, .recover, .vfsinfo and .vfsname" REMOTELY);
+        return refuse(".filectrl, .recover, .vfsinfo, .vfslist and .vfsname" REMOTELY);
     return REAL(file_control)(db, zDbName, op, argument);
 }
 
@@ -93,6 +97,15 @@ int sqlite3_test_control(int op, ...) {
     if (op == SQLITE_TESTCTRL_TRACEFLAGS) /* set around every statement, for debugging builds */
         return SQLITE_OK;
     return refuse(".testctrl and .imposter" REMOTELY);
+}
+
+/* This is how `.open --new` empties a database. */
+SQLITE_API int unlink(const char *name) {
+    if (!sh_remote_name() || strcmp(name, sh_remote_name()) != 0)
+        return unlinkat(AT_FDCWD, name, 0);
+    refuse(".open --new" REMOTELY "; it is open as it was");
+    errno = EPERM;
+    return -1;
 }
 
 /* The server's counterpart is the pragma. */

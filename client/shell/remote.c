@@ -103,6 +103,7 @@ int sh_remote_prepare(sh_statement *statement) {
 
 int sh_remote_explain(sh_statement *statement, int mode) {
     static const char *const prefixes[] = {"", "EXPLAIN ", "EXPLAIN QUERY PLAN "};
+    statement->no_plan = false;
     if (mode == statement->description.explain)
         return SQLITE_OK;
     if (mode < 0 || mode > 2)
@@ -115,6 +116,7 @@ int sh_remote_explain(sh_statement *statement, int mode) {
     sqlite3_free(taken ? statement->explained : sql);
     if (taken)
         statement->explained = sql;
+    statement->no_plan = !taken && mode != 0;
     return code;
 }
 
@@ -139,6 +141,8 @@ static int show_row(sh_statement *statement, const PGresult *row, bool first) {
 
 bool sh_remote_step(sh_statement *statement, bool first) {
     sh_wire *wire = &statement->database->wire;
+    if (statement->no_plan)
+        return false;
     REAL(reset)(statement->row);
     int code = first ? start(statement) : SQLITE_OK;
 

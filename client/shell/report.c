@@ -1,5 +1,7 @@
 #include "client/shell/report.h"
 
+#include "client/shell/real.h"
+
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +52,13 @@ void sh_report_next_statement(void) {
         print(failure);
         failure_state = SETTLED;
     }
+}
+
+/* On a terminal, a failure that the shell passed over comes before the next prompt. */
+SQLITE_API char *readline(const char *prompt);
+char *readline(const char *prompt) {
+    sh_report_next_statement();
+    return REAL_SYMBOL(readline)(prompt);
 }
 
 void sh_report_commit_in_flight(bool in_flight) {

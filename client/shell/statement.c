@@ -69,6 +69,8 @@ int sqlite3_step(sqlite3_stmt *pStmt) {
     for (; row && statement->sets_parameter; row = next_row(statement, false))
         sh_local_store_parameter(statement);
     set_running(statement, row);
+    if (statement->remote && statement->error.code)
+        sh_local_clarify(database, &statement->error);
     if (statement->error.code)
         return sh_error_copy(&database->error, &statement->error);
     return sh_error_set(&database->error, row ? SQLITE_ROW : SQLITE_DONE);

@@ -24,6 +24,7 @@ typedef struct sh_statement {
     bool remote; /* if not, `handle` is the statement itself and the rest is unused */
     sh_description description;
     char *explained; /* what the server gets after sqlite3_stmt_explain */
+    bool no_plan;    /* that failed, and the shell must not get a run in place of the plan */
     sh_reply reply;
     sqlite3_stmt *row;
     sh_column *columns;

@@ -76,6 +76,9 @@ static void take_error(sh_wire *wire, const PGresult *result, sh_error *error) {
     } else {
         sh_fail(error, extended, "%s", message);
         error->position = offset ? number(offset) + 1 : 0;
+        /* To .tables or .dump, a schema that may not be read would pass for an empty one. */
+        if (sh_error_code(error) == SQLITE_AUTH)
+            sh_report_failure(SL_INVALID, sh_error_message(error));
     }
 }
 
@@ -105,6 +108,10 @@ static void cancel_if_due(sh_wire *wire) {
     wire->cancel_at_ms = now_ms() + CANCEL_INTERVAL_MS;
 }
 
+static bool is_copy(ExecStatusType status) {
+    return status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH;
+}
+
 /* As PQgetResult, but it heeds Ctrl-C and turns failures into `error`. */
 static PGresult *next_result(sh_wire *wire, sh_error *error) {
     bool alive = true;
@@ -117,6 +124,8 @@ static PGresult *next_result(sh_wire *wire, sh_error *error) {
     PGresult *result = wire->broken.code ? NULL : PQgetResult(wire->connection);
     if (result && PQresultStatus(result) == PGRES_FATAL_ERROR)
         take_error(wire, result, error);
+    if (result && is_copy(PQresultStatus(result))) /* libpq would give the same for ever */
+        lose(wire, "the server began a COPY", error);
     if (!result && PQstatus(wire->connection) != CONNECTION_OK)
         lose(wire, PQerrorMessage(wire->connection), error);
     return result;

@@ -148,7 +148,8 @@ def test_shell_passes_its_arguments_on(served):
     ("fault", "complaint"),
     [
         ("no sqlite3", "sqlite3 is not on PATH"),
-        ("sqlite3 without libsqlite3", "statically linked"),
+        ("sqlite3 is a script", "statically linked or a script"),
+        ("sqlite3 is static", "statically linked"),
         ("no library", "is missing"),
         ("broken library", "cannot load"),
     ],
@@ -157,7 +158,10 @@ def test_shell_never_falls_back_to_a_local_database(served, tmp_path, fault, com
     tools, work = tmp_path / "tools", tmp_path / "work"
     tools.mkdir()
     work.mkdir()
-    if fault == "sqlite3 without libsqlite3":
+    if fault == "sqlite3 is static":
+        compiler = ["cc", "-static", "-x", "c", "-", "-o", tools / "sqlite3"]
+        subprocess.run(compiler, input=b"int main(void) { return 0; }", check=True)
+    if fault == "sqlite3 is a script":
         (tools / "sqlite3").write_text("#!/bin/sh\n: > ran\n")
         (tools / "sqlite3").chmod(0o755)
     if fault == "broken library":

@@ -1,49 +1,90 @@
+"""Every test here runs with the system's sqlite3, and with a current one from conda-forge."""
+
+import contextlib
+import functools
+import os
 import subprocess
 
 import pytest
 
 from sealite._cli.libpq import pinned
-from sealite._installation import shell_library
+from sealite._installation import server_binary, shell_library
+from support import BUILD
 from support.command import PATIENCE_S
 from support.instance import Instance
 
+CURRENT = BUILD / "conda-sqlite"
 EMPTY = """
     pragma writable_schema = on; delete from sqlite_schema; pragma writable_schema = reset;
     vacuum; pragma user_version = 0; pragma application_id = 0;
 """
 
 
-@pytest.fixture(scope="package")
-def server(tmp_path_factory):
-    with Instance(tmp_path_factory.mktemp("shell") / "instance").start() as started:
-        yield started
+@pytest.fixture(params=["system", "current"])
+def version(request):
+    """Which sqlite3 runs. With `current-on-both`, the server has that one's SQLite too."""
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _sqlite3_on_path(version, monkeypatch):
+    if version == "system":
+        return
+    if not (CURRENT / "bin" / "sqlite3").exists():
+        pytest.skip("conda-forge's sqlite3 is absent: `make test` needs micromamba to install it")
+    monkeypatch.setenv("PATH", str(CURRENT / "bin"), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="package")
-def pin(server):
-    with pinned(server.load_profile()) as attested:
-        yield attested
+def servers(tmp_path_factory):
+    """Gives the one instance whose server has this library preloaded, and its pin."""
+
+    @functools.cache
+    def with_preload(library):
+        directory = tmp_path_factory.mktemp("shell")
+        instance = Instance(directory / "instance")
+        if library:
+            (directory / "library.so").symlink_to(library.resolve(strict=True))
+            (directory / "real").symlink_to(server_binary())
+            wrapper = instance.env["SEALITE_SERVER"] = directory / "server"
+            wrapper.write_text('#!/bin/sh\nLD_PRELOAD=../library.so exec ../real "$@"\n')
+            wrapper.chmod(0o755)
+        stack.enter_context(instance.start())
+        return instance, stack.enter_context(pinned(instance.load_profile()))
+
+    with contextlib.ExitStack() as stack:
+        yield with_preload
 
 
 @pytest.fixture
-def remote(server):
+def server_preload(version):
+    return CURRENT / "lib" / "libsqlite3.so.0" if version == "current-on-both" else None
+
+
+@pytest.fixture
+def remote(servers, server_preload):
     """The running instance, with an empty database."""
-    db = server.connect()
-    db.executescript(EMPTY)
-    db.close()
-    return server
+    instance, _ = servers(server_preload)
+    with contextlib.closing(instance.connect()) as db:
+        db.executescript(EMPTY)
+    return instance
 
 
 @pytest.fixture
-def start_shell(remote, pin, tmp_path):
+def start_shell(remote, servers, server_preload, tmp_path):
     """Starts sqlite3 as `sealite shell` does, but spares each test the attestation."""
+    _, pin = servers(server_preload)
     started = []
 
     def start(*arguments, env=None):
         library = pin.directory / "shell.so"  # The checkout's path may have a space in it.
         if not library.exists():
             library.symlink_to(shell_library())
-        preload = {"LD_PRELOAD": str(library), "SEALITE_SHELL_DATABASE": "sealite-remote"}
+        launch = {
+            "PATH": os.environ["PATH"],
+            "LD_PRELOAD": str(library),
+            "SEALITE_SHELL_DATABASE": "sealite-remote",
+        }
         process = subprocess.Popen(
             ["sqlite3", "sealite-remote", *arguments],
             stdin=subprocess.PIPE,
@@ -52,7 +93,7 @@ def start_shell(remote, pin, tmp_path):
             encoding="utf-8",
             errors="backslashreplace",
             cwd=tmp_path,
-            env=pin.environment | preload | (env or {}),
+            env=pin.environment | launch | (env or {}),
         )
         started.append(process)
         return process

@@ -6,7 +6,17 @@ from pathlib import Path
 
 import pytest
 
-SCENARIOS = sorted(Path(__file__).with_name("scenarios").glob("*.sql"))
+from support import CHECKOUT
+
+FOLDER = Path(__file__).with_name("scenarios")
+SCENARIOS = sorted(FOLDER.glob("*.sql"))
+# What these print depends on the version and the build options of the SQLite that runs them.
+ENGINE_SPECIFIC = ("bytecode", "statistics")
+
+
+@pytest.fixture(params=["system", "current", "current-on-both"])
+def version(request):
+    return request.param
 
 
 def outcome(result):
@@ -20,7 +30,7 @@ def outcome(result):
 def compare(shell, tmp_path):
     def run_both(*arguments, script=""):
         here = tmp_path / "plain"
-        here.mkdir()
+        here.mkdir(exist_ok=True)
         (here / "plain.db").touch()
         plain = subprocess.run(
             ["sqlite3", "plain.db", *arguments],
@@ -38,9 +48,34 @@ def compare(shell, tmp_path):
     return run_both
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda path: path.stem)
-def test_script(compare, scenario):
-    compare(script=scenario.read_text(encoding="utf-8"))
+@pytest.mark.parametrize("name", [p.stem for p in SCENARIOS if p.stem not in ENGINE_SPECIFIC])
+def test_script(compare, name):
+    compare(script=(FOLDER / f"{name}.sql").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("version", ["system", "current-on-both"])
+@pytest.mark.parametrize("name", ENGINE_SPECIFIC)
+def test_script_with_one_sqlite_on_both_sides(compare, name):
+    compare("select sqlite_version()")
+    compare(script=(FOLDER / f"{name}.sql").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("version", ["system"])
+def test_the_scenarios_use_every_command_that_the_manual_promises():
+    manual = (CHECKOUT / "docs" / "shell.md").read_text()
+    promised = re.findall(r"`(\.\w+)`", manual.partition("## What works\n\n")[2].split("\n\n")[0])
+    used = {word for path in SCENARIOS for word in path.read_text(encoding="utf-8").split()}
+    assert ".dump" in promised
+    assert set(promised) <= used
+
+
+@pytest.mark.parametrize("version", ["current"])
+def test_statistics_pass_between_two_versions_of_sqlite(remote, shell, tmp_path):
+    fill = "create table t(a unique); insert into t values (1), (2); analyze"
+    subprocess.run(["sqlite3", tmp_path / "local.db", fill], check=True)
+    read = '.shell sqlite3 back.db "select * from sqlite_stat1"'
+    result = shell(".restore local.db", ".backup back.db", read)
+    assert (result.stdout, result.stderr) == ("t|sqlite_autoindex_t_1|2 1\n", "")
 
 
 @pytest.mark.parametrize(
@@ -56,9 +91,6 @@ def test_script(compare, scenario):
     ],
     ids=" ".join,
 )
+@pytest.mark.parametrize("version", ["system", "current"])
 def test_arguments(compare, arguments):
     compare(*arguments)
-
-
-def test_timer(compare):
-    compare(script=".timer on\nselect 1;\n")

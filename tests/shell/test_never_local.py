@@ -2,8 +2,11 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
+
+from support.command import run_sealite
 
 TABLES = "select name from sqlite_schema"
 
@@ -19,6 +22,7 @@ TABLES = "select name from sqlite_schema"
         ".imposter by_x other",
         ".limit length 10",
         ".load ./extension",
+        ".open --new sealite-remote",
         ".progress 10",
         ".session open main s",
         ".stats on\nselect 1;",
@@ -48,6 +52,7 @@ def test_the_shells_functions_never_see_an_empty_database(remote, shell):
         "select sha3(name) from pragma_table_list;",
         "select sha3(last_insert_rowid());",
         "insert into temp.sqlite_parameters select x, x from t;",
+        "create virtual table temp.z using zipfile('a.zip');",
         '.parameter set :hash "(select sha3(x) from t)"',
     ]
     script = "\n".join([".parameter init", *statements, ".parameter list"])
@@ -56,9 +61,10 @@ def test_the_shells_functions_never_see_an_empty_database(remote, shell):
     assert (result.stdout, result.returncode) == ("", 1)
 
 
-def test_a_refusal_fails_the_shell_even_if_the_command_ignores_it(shell):
-    result = shell(".lint fkey-indexes")
-    assert "exists only in the shell" in result.stderr
+@pytest.mark.parametrize("command", [".lint fkey-indexes", ".archive -cf a.zip ."])
+def test_a_refusal_fails_the_shell_even_if_the_command_ignores_it(shell, command):
+    result = shell(input=command)
+    assert "exists only in the shell" in result.stdout + result.stderr
     assert result.returncode == 1
 
 
@@ -81,6 +87,16 @@ def test_no_other_database_opens(remote, shell, tmp_path, command):
     assert (result.stdout, result.returncode) == ("", 1)
     assert remote.sql(TABLES) == [("kept",)]
     assert not any(file.stat().st_size for file in tmp_path.iterdir())
+
+
+def test_a_refused_attestation_starts_no_shell(remote, tmp_path):
+    profile, work = tmp_path / "profile.toml", tmp_path / "work"
+    work.mkdir()
+    policy = replace(remote.load_profile().policy, mrenclave=(bytes(32),))
+    remote.load_profile(policy=policy).save(profile)
+    result = run_sealite("shell", "--profile", profile, input="create table t(x);", cwd=work)
+    assert (result.stdout, result.returncode) == ("", 15)
+    assert remote.sql(TABLES) == list(work.iterdir()) == []
 
 
 def test_children_get_the_users_preloads_and_not_ours(remote):

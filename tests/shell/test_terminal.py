@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import sealite
-from support import SEALITE
+from support import BUILD, SEALITE
 from support.command import PATIENCE_S, environment, wait_until
 
 PROMPT = "sqlite> "
@@ -97,3 +97,21 @@ def test_ctrl_c_cancels_a_write_on_the_server(terminal, remote):
     assert "interrupted" in terminal.read_until(PROMPT)
     assert not writer_is_busy()
     assert terminal.ask("select count(*) from t;") == ["0"]
+
+
+def test_after_a_lost_connection_nothing_typed_goes_anywhere(native_instance, tmp_path):
+    with closing(Terminal(native_instance.profile, tmp_path)) as terminal:
+        terminal.ask("create table t(x);")
+        native_instance.kill()
+        for line in ("select * from t;", "create table lost(x);", "select 1;", ".tables"):
+            assert "the connection to the server was lost" in "".join(terminal.ask(line)), line
+        terminal.ask(".open sealite-remote")
+        assert "cannot connect" in "".join(terminal.ask("create table lost(x);"))
+        terminal.type(CTRL_D)
+        assert terminal.process.wait(PATIENCE_S) == 1
+
+
+def test_an_error_that_the_shell_ignores_comes_before_the_next_prompt(servers, tmp_path):
+    hiding_its_schema, _ = servers(BUILD / "shell" / "server_shim.so")
+    with closing(Terminal(hiding_its_schema.profile, tmp_path)) as terminal:
+        assert "prohibited" in "".join(terminal.ask(".fullschema"))

@@ -15,7 +15,6 @@ insert into child(rowid, parent, note) values (10, 1, 'a'), (30, 99, 'bad');
 pragma ignore_check_constraints = off;
 insert into odd(oid, rowid) values (5, 'five');
 insert into keyed select value, zeroblob(value % 3) from generate_series(1, 700);
-analyze;
 .backup first.db
 .shell sqlite3 first.db ".dump --preserve-rowids" "pragma user_version" "pragma application_id"
 pragma foreign_keys = on;

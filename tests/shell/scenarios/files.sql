@@ -18,4 +18,4 @@ drop table given;
 select name from fsdir('dump.sql');
 select hex(sha3('abc', 224)), 'abc' regexp 'b+', decimal_add('0.1', '0.2');
 .clone clone.db
-.shell sqlite3 clone.db .dump
+.system sqlite3 clone.db .dump

@@ -16,7 +16,6 @@ delete from artist where name = 'cy';
 insert into "odd ""name""" values ('k', 21);
 insert into notes values ('sealed words');
 insert into plain(rowid, x) values (40, 0.1);
-analyze;
 .fullschema
 .sha3sum
 .sha3sum --schema --sha3-512
@@ -31,10 +30,11 @@ create table side.other(w unique);
 .tables %a%
 .indexes
 .indexes artist
+.indexes by_%
 .schema
 .schema --indent --nosys
 .schema art%
 .schema side.*
 .schema sqlite_schema
-.schema json_each
+.schema dbstat
 select candidate from completion('arti');

@@ -29,6 +29,9 @@ select count(*) from t;
 pragma foreign_keys = on;
 pragma foreign_keys;
 .timeout 2500
+.timer on
+select 'timed';
+.timer off
 .echo on
 select 'one'; select 'two';
 select 'no semicolon'

@@ -2,10 +2,11 @@ create table v(a, "b c" text, d real);
 insert into v values
   (null, '', 0.1), (9223372036854775807, 'it''s; "quoted"', 1e100), (-9223372036854775808, 'żółć ☃', -0.0),
   (x'', 'two
-lines', 1e999), (x'41420a43', 'a,b', 2), (1.0 / 3, 'tab	bed', 5e-324);
+lines', 1e999), (x'41420a43', 'a,b', 2), (0.125, 'tab	bed', 5e-324);
 select typeof(a), quote(a), length("b c"), d from v;
 select hex(cast(x'610062' as text)), cast(x'610062' as text), length(zeroblob(300000));
 select printf('%.*c', 70000, 'x');
+select 1.0 / 3, 0.1 + 0.2;
 .headers on
 .nullvalue NULL
 select * from v where 0;
