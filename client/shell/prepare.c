@@ -76,8 +76,10 @@ static int prepare(sh_database *database, const char *sql, sqlite3_stmt **out) {
     SH_TRY(sh_check_interrupt(database, &database->error));
     if (!*sh_first_token(sql).start)
         return SQLITE_OK;
-    if (database->wire.broken.code)
+    if (database->wire.broken.code) {
+        sh_report_failure(SL_IO, sh_error_message(&database->wire.broken));
         return sh_error_copy(&database->error, &database->wire.broken);
+    }
 
     /* The expression of `.parameter set` may read the remote tables, so it runs by itself. */
     const char *values = sh_local_parameter_values(sql);

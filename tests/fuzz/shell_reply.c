@@ -24,9 +24,9 @@ typedef struct {
     uint8_t type;
     const void *body;
     size_t size;
-} message;
+} packet;
 
-static const message good[] = {
+static const packet good[] = {
     MESSAGE('R', "\0\0\0\0"),
     MESSAGE('Z', "I"),
     DESCRIPTION,
@@ -56,14 +56,14 @@ const char *sh_remote_name(void) {
 bool sh_safe_mode(void) {
     return false;
 }
-void sh_report_refusal(const char *text) {
-    CHECK(strlen(text) > 0);
+void sh_report_refusal(const char *message) {
+    CHECK(strlen(message) > 0);
 }
-void sh_report_failure(sl_status status, const char *text) {
-    CHECK(status != SL_OK && text);
+void sh_report_failure(sl_status status, const char *message) {
+    CHECK(status != SL_OK && message);
 }
-void sh_report_shown(const char *text) {
-    CHECK(text);
+void sh_report_shown(const char *message) {
+    CHECK(message);
 }
 void sh_report_next_statement(void) {
 }
@@ -108,7 +108,7 @@ int cancel_nothing(void) {
     return 0;
 }
 
-static void put(message next) {
+static void put(packet next) {
     sl_put_u8(&replies, next.type);
     sl_put_u32(&replies, (uint32_t)next.size + 4);
     sl_put_bytes(&replies, next.body, next.size);
@@ -125,7 +125,7 @@ static void compose(sl_reader changes) {
         const size_t size = sl_get_u8(&changes);
         sl_reader body = sl_get_slice(&changes, SL_MIN(size, changes.left));
         if (type > 1) {
-            put((message){type, body.at, body.left});
+            put((packet){type, body.at, body.left});
         } else if (type == 1) {
             next++;
         } else {

@@ -103,7 +103,7 @@ def test_after_a_lost_connection_nothing_typed_goes_anywhere(native_instance, tm
     with closing(Terminal(native_instance.profile, tmp_path)) as terminal:
         terminal.ask("create table t(x);")
         native_instance.kill()
-        for line in ("select * from t;", "create table lost(x);", "select 1;", ".tables"):
+        for line in ("select * from t;", "create table lost(x);", ".indexes", ".fullschema"):
             assert "the connection to the server was lost" in "".join(terminal.ask(line)), line
         terminal.ask(".open sealite-remote")
         assert "cannot connect" in "".join(terminal.ask("create table lost(x);"))
