@@ -2,6 +2,7 @@
 #include "server/wire/copy.h"
 
 #include "server/session/internal.h"
+#include "server/session/values.h"
 
 #include <string.h>
 
@@ -125,6 +126,7 @@ typedef struct {
     sl_session *session;
     const sl_copy *copy;
     sqlite3_stmt *insert;
+    uint16_t types[SL_COLUMNS_MAX]; /* of the columns whose text needs more than affinity */
     sl_copy_row row;
     uint64_t rows;
     bool ended; /* by a line of \. */
@@ -136,6 +138,7 @@ static bool insert_row(load *into) {
     const int count = sqlite3_bind_parameter_count(into->insert);
     int code = session->cancelled ? SQLITE_INTERRUPT : SQLITE_OK;
     int found = 0;
+    int bound = 0;
     for (sl_copy_field field; sl_copy_next_field(format, &into->row, &field); found++) {
         if (found >= count || code != SQLITE_OK)
             continue;
@@ -143,11 +146,18 @@ static bool insert_row(load *into) {
                               ? !into->copy->never_null[found]
                               : into->copy->forced[found] && field.size == strlen(format->null) &&
                                     memcmp(field.text, format->null, field.size) == 0;
-        code = sqlite3_bind_text(into->insert, found + 1, null ? NULL : field.text, (int)field.size,
-                                 SQLITE_STATIC);
+        bound = found + 1;
+        if (null || !into->types[found])
+            code = sqlite3_bind_text(into->insert, bound, null ? NULL : field.text, (int)field.size,
+                                     SQLITE_STATIC);
+        else
+            code = sl_bind_value(into->insert, bound, into->types[found], false,
+                                 sl_reader_of(field.text, field.size));
     }
     if (found != count)
         return sl_refuse(session, "22P04", "expected %d fields but found %d", count, found);
+    if (code == SL_BAD_VALUE)
+        return sl_refuse(session, "22P02", "field %d is not of its column's type", bound);
     session->hint.will_write = true;
     if (code == SQLITE_OK)
         code = sqlite3_step(into->insert);
@@ -204,8 +214,16 @@ static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *sel
                      uint64_t *rows) {
     load into = {.session = session, .copy = copy};
     const bool began_inside = !sqlite3_get_autocommit(session->db);
-    bool done = compile_insert(session, &copy->statement, select, &into.insert) &&
+    bool done = sl_may_write(session) &&
+                compile_insert(session, &copy->statement, select, &into.insert) &&
                 sl_run_own(session, "SAVEPOINT " SAVEPOINT);
+    for (int i = 0; !session->native && i < sqlite3_column_count(select); i++) {
+        const char *declared = sqlite3_column_decltype(select, i);
+        const uint16_t type = declared ? sl_type_of(declared) : SL_PG_TEXT;
+        if (type == SL_PG_BOOL || type == SL_PG_BYTEA || type == SL_PG_FLOAT8 ||
+            type == SL_PG_NUMERIC || type == SL_PG_UUID || type == SL_PG_TIMESTAMPTZ)
+            into.types[i] = type;
+    }
     if (done) {
         sl_copy_begin(session->wire, SL_COPY_IN, false, (unsigned)sqlite3_column_count(select));
         sl_note_statement(session, SL_COMMAND_COPY);

@@ -14,6 +14,7 @@ typedef struct {
     sqlite3_stmt *compiled;
     bool writes;
     bool began_inside;   /* a transaction */
+    bool promised;       /* its columns were described before */
     bool reshaped;       /* its columns are no longer those that the client was told of */
     size_t unsent_start; /* where this statement's rows begin among the waiting messages */
     uint64_t rows;
@@ -70,12 +71,13 @@ static int step(const run *current) {
     return code;
 }
 
-static sl_status send_row(run *current, const sl_portal *portal, const sl_columns *columns) {
+static sl_status send_row(run *current, const sl_portal *portal, sl_columns *columns) {
     sl_wire *wire = current->session->wire;
     SL_TRY(sl_put_row(current->session, portal, columns));
     current->rows++;
     if (wire->out.size < SL_WIRE_FLUSH_BYTES)
         return SL_OK;
+    sl_close_description(current->session, current->compiled, columns);
     const sl_status settled = sl_settle(current->session);
     if (settled != SL_OK) {
         sl_wire_rewind(wire, current->unsent_start);
@@ -101,25 +103,31 @@ static void send_rows(run *current, const sl_portal *portal, uint32_t max_rows,
     sl_columns columns;
     sl_columns_of(current->session, current->compiled, &portal->formats, &columns);
     const bool started = current->code == SQLITE_ROW || current->code == SQLITE_DONE;
-    if (started && portal->copy)
+    if (started && portal->copy) {
         sl_put_copy_start(current->session, portal->copy, current->compiled);
-    else if (started && (describe == SL_DESCRIBE_ALWAYS || (describe && columns.count > 0)))
+    } else if (started && (describe == SL_DESCRIBE_ALWAYS || (describe && columns.count > 0))) {
+        /* Types that were promised, or that a later Execute must keep to, cannot be inferred. */
+        columns.open = !current->promised && max_rows == 0 &&
+                       memchr(columns.inferred, true, (size_t)columns.count);
+        columns.description_start = current->session->wire->out.size;
         sl_put_description(current->session, current->compiled, &columns);
-    else if (current->code == SQLITE_ROW && portal->shape != 0)
+    } else if (current->code == SQLITE_ROW && portal->shape != 0) {
         current->reshaped = portal->shape != sl_shape_of(current->compiled, &columns);
+    }
 
     current->unsent_start = current->session->wire->out.size;
     while (current->code == SQLITE_ROW) {
         current->status = current->reshaped ? SL_INVALID : send_row(current, portal, &columns);
         if (current->status != SL_OK) {
             abandon(current);
-            return;
+            break;
         }
         /* A writer runs to its end: paused, it would hold up its own commit and all others. */
         if (current->rows == max_rows && !current->writes)
-            return;
+            break;
         current->code = step(current);
     }
+    sl_close_description(current->session, current->compiled, &columns);
 }
 
 /* An unfinished statement would keep SQLite on a snapshot that may never be anchored. */
@@ -166,8 +174,11 @@ bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
         .session = session,
         .compiled = portal->compiled,
         .writes = !sqlite3_stmt_readonly(portal->compiled),
+        .promised = portal->shape != 0,
         .began_inside = !sqlite3_get_autocommit(session->db),
     };
+    if (current.writes && !sl_may_write(session))
+        return false;
     const uint64_t commits = session->hint.commits;
     if (describe != SL_DESCRIBE_NOTHING)
         portal->shape = 0;
@@ -181,6 +192,8 @@ bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
 
     if (current.reshaped && current.status == SL_INVALID)
         return sl_refuse(session, "0A000", "cached plan must not change result type");
+    if (current.status == SL_INVALID)
+        return sl_refuse(session, "42804", "%s", sl_message());
     if (current.status != SL_OK)
         return sl_refuse_status(session, current.status);
     if (current.code == SQLITE_ROW) {
@@ -195,11 +208,14 @@ bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
 }
 
 bool sl_run_own(sl_session *session, const char *sql) {
-    sl_portal portal = {0};
-    const int code = sqlite3_prepare_v2(session->db, sql, -1, &portal.compiled, NULL);
-    const bool done = code == SQLITE_OK ? sl_run_statement(session, &portal, 0, SL_DESCRIBE_NOTHING)
-                                        : sl_refuse_sqlite(session, code);
-    sqlite3_finalize(portal.compiled);
+    bool done = true;
+    while (done && *sql) {
+        sl_portal portal = {0};
+        const int code = sqlite3_prepare_v2(session->db, sql, -1, &portal.compiled, &sql);
+        done = code == SQLITE_OK ? sl_run_statement(session, &portal, 0, SL_DESCRIBE_NOTHING)
+                                 : sl_refuse_sqlite(session, code);
+        sqlite3_finalize(portal.compiled);
+    }
     return done;
 }
 
@@ -213,6 +229,8 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return sl_refuse(session, "55000", "a storage error has ended this statement");
     if (portal->finished)
         return sl_refuse(session, "55000", "the portal has run to its end");
+    if (portal->command.kind == SL_COMMAND_ALONE && !sl_end_implicit(session, true))
+        return false;
     if (!portal->compiled) {
         if (describe == SL_DESCRIBE_ALWAYS)
             sl_wire_put_empty(session->wire, 'n');
@@ -220,7 +238,8 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
             return sl_run_copy(session, portal);
         if (portal->command.kind == SL_COMMAND_DEALLOCATE && !sl_deallocate(session, portal->sql))
             return false;
-        return sl_complete(session, &portal->command, 0);
+        return (session->native || sl_run_script(session, portal->sql)) &&
+               sl_complete(session, &portal->command, 0);
     }
     return (session->native ? sl_run_native : sl_run_as_postgres)(session, portal, max_rows,
                                                                   describe);

@@ -186,8 +186,24 @@ bool sl_on_execute(sl_session *session, sl_reader *body) {
         return sl_refuse_malformed(session, "Execute");
     if (!portal)
         return refuse_unknown(session, 'P', name);
+    if (sl_wants_implicit(session, portal)) {
+        session->executing = portal;
+        session->describe_executing = describe;
+        /* A COPY cannot wait: the messages that follow are its own. */
+        return portal->compiled || sl_finish_execute(session, false);
+    }
     return sl_execute(session, portal, max_rows,
                       describe ? SL_DESCRIBE_ALWAYS : SL_DESCRIBE_NOTHING);
+}
+
+/* A write that is alone in its request commits by itself, and so sends nothing provisional. */
+bool sl_finish_execute(sl_session *session, bool last) {
+    sl_portal *portal = session->executing;
+    session->executing = NULL;
+    return !portal ||
+           ((last || sl_begin_implicit(session)) &&
+            sl_execute(session, portal, 0,
+                       session->describe_executing ? SL_DESCRIBE_ALWAYS : SL_DESCRIBE_NOTHING));
 }
 
 bool sl_on_close(sl_session *session, sl_reader *body) {

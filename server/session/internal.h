@@ -55,6 +55,9 @@ void sl_statement_close(sl_session *session, sl_statement *statement);
 void sl_portal_close(sl_session *session, sl_portal *portal);
 SL_MUST_USE bool sl_deallocate(sl_session *session, const char *sql);
 
+/* Runs the statements, if any, that the dialect makes of one that compiled to nothing. */
+SL_MUST_USE bool sl_run_script(sl_session *session, const char *sql);
+
 /* parameters.c: `body` is a Bind message, at its count of values. */
 SL_MUST_USE bool sl_count_parameters(sl_session *session, sl_statement *statement);
 SL_MUST_USE bool sl_bind_parameters(sl_session *session, const sl_statement *statement,
@@ -65,17 +68,26 @@ typedef struct {
     int count;
     uint16_t types[SL_COLUMNS_MAX];
     bool binary[SL_COLUMNS_MAX];
+
+    /* A column with no declared type takes that of its values, for as long as the description is
+     * open: queued, but not yet sent. If it never is, the column is text. */
+    bool inferred[SL_COLUMNS_MAX];
+    bool open;
+    size_t description_start;
 } sl_columns;
 
 void sl_columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
                    sl_columns *columns);
 void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns);
 
+/* Brings an open description up to date, before it is sent. */
+void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns);
+
 /* A digest of the columns' names and types. Never 0. */
 uint64_t sl_shape_of(sqlite3_stmt *compiled, const sl_columns *columns);
 
-/* Queues nothing on failure. */
-SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, const sl_columns *columns);
+/* Queues nothing on failure. SL_INVALID if a value does not fit its column. */
+SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *columns);
 
 /* Whether value `index` is binary, by a list of 16-bit format codes: none, one for all, or one
  * for each. */
@@ -94,7 +106,7 @@ SL_MUST_USE bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max
 SL_MUST_USE bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
                                   sl_describe describe);
 
-/* Runs a statement that the client did not send, and tells the client only of a failure. */
+/* Runs SQL that the client did not send, and tells the client only of a failure. */
 SL_MUST_USE bool sl_run_own(sl_session *session, const char *sql);
 bool sl_complete(sl_session *session, const sl_command *command, uint64_t rows);
 
@@ -109,6 +121,16 @@ void sl_put_copy_start(sl_session *session, const sl_copy *copy, sqlite3_stmt *c
 bool sl_run_native(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe);
 bool sl_run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_rows,
                         sl_describe describe);
+
+SL_MUST_USE bool sl_may_write(sl_session *session);
+
+/* Whether the portal needs an implicit transaction, if the request has more statements. */
+bool sl_wants_implicit(const sl_session *session, const sl_portal *portal);
+SL_MUST_USE bool sl_begin_implicit(sl_session *session);
+
+/* Commits or rolls back the implicit transaction, if there is one. False unless `commit` is true
+ * and has been carried out. */
+bool sl_end_implicit(sl_session *session, bool commit);
 
 /* Before a statement is compiled or run, and after each error. */
 void sl_note_statement(sl_session *session, sl_command_kind kind);
@@ -127,3 +149,6 @@ bool sl_on_close(sl_session *session, sl_reader *body);
 
 /* extended.c: answers a waiting Describe, if there is one. */
 void sl_finish_describe(sl_session *session);
+
+/* Runs a waiting Execute, if there is one. */
+SL_MUST_USE bool sl_finish_execute(sl_session *session, bool last);

@@ -1,12 +1,8 @@
 /* Parameter values, from the wire into SQLite. */
 #include "server/session/internal.h"
-#include "server/sql/tokens.h"
+#include "server/session/values.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define BAD_VALUE (-1) /* beside SQLite's own codes */
 
 /* Which of the client's values, from 1, is SQLite's parameter `index`; 0 if it cannot be told.
  * SQLite numbers `$2, $1` in the order in which they appear. */
@@ -32,122 +28,15 @@ bool sl_count_parameters(sl_session *session, sl_statement *statement) {
     return true;
 }
 
-static int bind_text(sqlite3_stmt *compiled, int index, sl_reader value) {
-    return sqlite3_bind_text64(compiled, index, value.left ? (const char *)value.at : "",
-                               value.left, SQLITE_TRANSIENT, SQLITE_UTF8);
-}
-
-static int bind_blob(sqlite3_stmt *compiled, int index, sl_reader value) {
-    return sqlite3_bind_blob64(compiled, index, value.left ? (const void *)value.at : "",
-                               value.left, SQLITE_TRANSIENT);
-}
-
-static int bind_binary(sqlite3_stmt *compiled, int index, uint32_t type, sl_reader value) {
-    union {
-        uint32_t bits32;
-        float real32;
-        uint64_t bits64;
-        double real64;
-    } number = {0};
-    int code = BAD_VALUE;
-    switch (type) {
-    case SL_PG_BOOL:
-        code = sqlite3_bind_int(compiled, index, sl_get_u8(&value) != 0);
-        break;
-    case SL_PG_INT2:
-        code = sqlite3_bind_int(compiled, index, (int16_t)sl_get_u16(&value));
-        break;
-    case SL_PG_INT4:
-        code = sqlite3_bind_int(compiled, index, (int32_t)sl_get_u32(&value));
-        break;
-    case SL_PG_INT8:
-        code = sqlite3_bind_int64(compiled, index, (int64_t)sl_get_u64(&value));
-        break;
-    case SL_PG_FLOAT4:
-        number.bits32 = sl_get_u32(&value);
-        code = sqlite3_bind_double(compiled, index, number.real32);
-        break;
-    case SL_PG_FLOAT8:
-        number.bits64 = sl_get_u64(&value);
-        code = sqlite3_bind_double(compiled, index, number.real64);
-        break;
-    case SL_PG_BYTEA:
-        return bind_blob(compiled, index, value);
-    case SL_PG_UNSPECIFIED:
-    case SL_PG_UNKNOWN:
-    case SL_PG_NAME:
-    case SL_PG_TEXT:
-    case SL_PG_CHAR:
-    case SL_PG_VARCHAR:
-        return bind_text(compiled, index, value);
-    default: /* as a blob it would be silently wrong */
-        return BAD_VALUE;
-    }
-    return sl_reader_done(&value) ? code : BAD_VALUE;
-}
-
-static int bind_hex(sqlite3_stmt *compiled, int index, sl_reader value) {
-    if (sl_get_u16(&value) != ('\\' << 8 | 'x'))
-        return BAD_VALUE;
-    const size_t size = value.left / 2;
-    uint8_t *bytes = malloc(size + 1);
-    if (!bytes)
-        return SQLITE_NOMEM;
-    const int code = sl_from_hex(bytes, size, (const char *)value.at, value.left)
-                         ? bind_blob(compiled, index, sl_reader_of(bytes, size))
-                         : BAD_VALUE;
-    free(bytes);
-    return code;
-}
-
-static int bind_spelled_number(sqlite3_stmt *compiled, int index, uint32_t type, sl_reader value) {
-    char text[400] = "";
-    if (value.left == 0 || value.left >= sizeof text)
-        return BAD_VALUE;
-    const char *text_end = text + value.left;
-    sl_get_bytes(&value, text, value.left);
-    if (type == SL_PG_BOOL) {
-        const sl_token word = {.text = text, .size = strlen(text)};
-        const bool truth = sl_token_is(word, "t true y yes on 1");
-        return truth || sl_token_is(word, "f false n no off 0")
-                   ? sqlite3_bind_int(compiled, index, truth)
-                   : BAD_VALUE;
-    }
-    char *end = NULL;
-    if (type == SL_PG_FLOAT4 || type == SL_PG_FLOAT8) {
-        const double real = strtod(text, &end);
-        return end == text_end ? sqlite3_bind_double(compiled, index, real) : BAD_VALUE;
-    }
-    errno = 0;
-    const long long integer = strtoll(text, &end, 10);
-    return end == text_end && !errno ? sqlite3_bind_int64(compiled, index, integer) : BAD_VALUE;
-}
-
-static int bind_spelled(sqlite3_stmt *compiled, int index, uint32_t type, sl_reader value) {
-    switch (type) {
-    case SL_PG_BOOL:
-    case SL_PG_INT2:
-    case SL_PG_INT4:
-    case SL_PG_INT8:
-    case SL_PG_FLOAT4:
-    case SL_PG_FLOAT8:
-        return bind_spelled_number(compiled, index, type, value);
-    case SL_PG_BYTEA:
-        return bind_hex(compiled, index, value);
-    default:
-        return bind_text(compiled, index, value);
-    }
-}
-
 static int bind_native(sqlite3_stmt *compiled, int index, sl_reader value) {
-    static const uint32_t types[] = {[SQLITE_INTEGER] = SL_PG_INT8,
-                                     [SQLITE_FLOAT] = SL_PG_FLOAT8,
-                                     [SQLITE_TEXT] = SL_PG_TEXT,
-                                     [SQLITE_BLOB] = SL_PG_BYTEA};
     const uint8_t type = sl_get_u8(&value);
     if (type < SQLITE_INTEGER || type > SQLITE_BLOB)
-        return BAD_VALUE;
-    return bind_binary(compiled, index, types[type], value);
+        return SL_BAD_VALUE;
+    if (type == SQLITE_FLOAT && value.left == 8) { /* where NaN is NULL, as in SQLite */
+        const int code = sl_bind_value(compiled, index, SL_PG_FLOAT8, true, value);
+        return code == SL_BAD_VALUE ? SQLITE_OK : code;
+    }
+    return sl_bind_value(compiled, index, sl_type_of_kind(type), true, value);
 }
 
 bool sl_is_binary(sl_reader formats, size_t index) {
@@ -168,12 +57,11 @@ static bool bind_all(sl_session *session, const sl_statement *statement, sqlite3
         const uint32_t type = sl_get_u32(&types);
         const bool binary = sl_is_binary(formats, n);
         const int code = session->native ? bind_native(compiled, i, values[n])
-                         : binary        ? bind_binary(compiled, i, type, values[n])
-                                         : bind_spelled(compiled, i, type, values[n]);
-        if (code == BAD_VALUE)
+                                         : sl_bind_value(compiled, i, type, binary, values[n]);
+        if (code == SL_BAD_VALUE)
             return sl_refuse(session, binary ? "22P03" : "22P02",
-                             "parameter %zu cannot be read as %s type %u", n + 1,
-                             binary ? "binary" : "text of", type);
+                             "parameter %zu, as %s type %u, is malformed or has no equal in SQLite",
+                             n + 1, binary ? "binary" : "text of", type);
         if (code != SQLITE_OK)
             return sl_refuse_sqlite(session, code);
     }

@@ -18,7 +18,13 @@ static void report_position(sl_session *session) {
     sl_wire_put_parameter(session->wire, "sealite.position", text);
 }
 
+static void fail_request(sl_session *session) {
+    session->skipping = true;
+    (void)sl_end_implicit(session, false);
+}
+
 static void put_ready(sl_session *session) {
+    (void)sl_end_implicit(session, !session->wire->broken); /* else statements were left out */
     const bool open =
         session->in_transaction || (session->db && !sqlite3_get_autocommit(session->db));
     /* As in PostgreSQL, a portal ends with its transaction. A native client's is more like an
@@ -43,14 +49,18 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body) {
         ['P'] = sl_on_parse,   ['B'] = sl_on_bind,  ['D'] = sl_on_describe,
         ['E'] = sl_on_execute, ['C'] = sl_on_close,
     };
+    if (!sl_finish_execute(session, type == 'S'))
+        fail_request(session);
     if (type != 'E')
         sl_finish_describe(session);
     if (extended[type]) {
-        session->skipping = session->skipping || !extended[type](session, body);
+        if (!session->skipping && !extended[type](session, body))
+            fail_request(session);
     } else if (type == 'S') {
         put_ready(session);
     } else if (type == 'Q' && !session->skipping) {
-        (void)sl_on_query(session, body);
+        if (!sl_on_query(session, body))
+            fail_request(session);
         put_ready(session);
     } else if (!type || !strchr("QHdcf", type)) { /* the last three are what a failed COPY left */
         return type != 'X' && sl_wire_fatal(session->wire, "08P01", "unsupported type of message");
@@ -87,6 +97,7 @@ void sl_session_end(sl_session *session) {
         sl_portal_close(session, session->portals);
     while (session->statements)
         sl_statement_close(session, session->statements);
+    sl_writer_free(&session->trigger);
     sqlite3_close(session->db);
     session->db = NULL;
 }

@@ -33,8 +33,14 @@ typedef struct {
     bool failed;         /* after an error, until that transaction is ended */
 
     /* For PostgreSQL's clients only. */
-    bool wrote; /* in that transaction */
-    bool eager; /* after a conflict: its transactions queue before they read */
+    bool psql;
+    sl_writer trigger;    /* as much of a CREATE TRIGGER as psql has sent */
+    sl_portal *executing; /* a write that waits to see whether Sync follows */
+    bool describe_executing;
+    bool implicit;  /* SQLite is in a transaction that ends with the request */
+    bool read_only; /* by BEGIN READ ONLY */
+    bool wrote;     /* in the transaction */
+    bool eager;     /* after a conflict: its transactions queue before they read */
 
     /* For native clients only. */
     bool guarded;  /* an error that the host can cause fails the transaction */

@@ -1,7 +1,10 @@
 /* The simple query protocol: any number of statements in one message. */
 #include "server/admin/admin.h"
+#include "server/dialect/dialect.h"
 #include "server/session/internal.h"
 #include "server/sql/tokens.h"
+
+#define TRIGGER_VERBS "select values with insert replace update delete end"
 
 static bool run_first(sl_session *session, const char *sql, const char **tail) {
     sl_portal portal = {.command = sl_command_of(sql), .sql = (char *)sql};
@@ -10,7 +13,8 @@ static bool run_first(sl_session *session, const char *sql, const char **tail) {
     bool done = false;
     if (!session->native && sqlite3_bind_parameter_count(portal.compiled) > 0)
         done = sl_refuse(session, "42P02", "a simple query cannot have parameters");
-    else
+    else if (!sl_wants_implicit(session, &portal) || sl_token_first(*tail).size == 0 ||
+             sl_begin_implicit(session))
         done = sl_execute(session, &portal, 0, SL_DESCRIBE_ROWS);
     sqlite3_finalize(portal.compiled);
     return done;
@@ -26,6 +30,35 @@ static bool run_all(sl_session *session, const char *sql) {
     return true;
 }
 
+/* psql sends a trigger in pieces, which would each run as a statement, and END as a commit. */
+static bool gather_trigger(sl_session *session, const char *piece) {
+    sl_writer *trigger = &session->trigger;
+    const bool first = trigger->size == 0;
+    trigger->size -= !first; /* its NUL */
+    sl_put_bytes(trigger, "\n", !first);
+    sl_put_string(trigger, piece);
+    bool done = false;
+    if (trigger->failed) {
+        done = sl_refuse_status(session, sl_fail_nomem());
+    } else if (!first && !sl_token_is(sl_token_first(piece), TRIGGER_VERBS)) {
+        done =
+            sl_refuse(session, "42601", "CREATE TRIGGER has no END; neither it nor this was run");
+    } else if (!sl_dialect_is_open_trigger((const char *)trigger->data)) {
+        done = run_all(session, (const char *)trigger->data);
+    } else {
+        if (first)
+            sl_wire_put_error(session->wire, 'N',
+                              &(sl_wire_error){.severity = "NOTICE",
+                                               .sqlstate = "00000",
+                                               .message = "the trigger will be created at its END",
+                                               .offset = -1});
+        sl_wire_put_empty(session->wire, 'I');
+        return true;
+    }
+    sl_writer_free(trigger);
+    return done;
+}
+
 bool sl_on_query(sl_session *session, sl_reader *body) {
     const char *sql = sl_get_string(body);
     if (!sl_reader_done(body))
@@ -38,7 +71,9 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
     }
     const sl_writer message = session->wire->in; /* a COPY's data must not overwrite it */
     session->wire->in = (sl_writer){0};
-    const bool done = run_all(session, sql);
+    const bool in_pieces = session->psql && !session->native &&
+                           (session->trigger.size > 0 || sl_dialect_is_open_trigger(sql));
+    const bool done = in_pieces ? gather_trigger(session, sql) : run_all(session, sql);
     sl_writer_free(&session->wire->in);
     session->wire->in = message;
     return done;

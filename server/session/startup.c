@@ -88,6 +88,8 @@ bool sl_session_start(sl_session *session, sl_reader parameters) {
     sl_position seen = {0};
     for (const char *name = sl_get_string(&parameters); *name; name = sl_get_string(&parameters)) {
         const char *value = sl_get_string(&parameters);
+        if (strcmp(name, "application_name") == 0)
+            session->psql = strcmp(value, "psql") == 0;
         if (strcmp(name, "options") == 0 && !read_options(session, value, &seen))
             return false;
     }

@@ -1,6 +1,6 @@
 /* Compiling SQL, and the session's named statements and portals. */
+#include "server/dialect/dialect.h"
 #include "server/session/internal.h"
-#include "server/sql/postgres_dialect.h"
 #include "server/sql/tokens.h"
 
 #include <stdlib.h>
@@ -18,7 +18,18 @@ static bool may_compile(sl_session *session, const char *sql) {
     /* Prefer this to whatever SQLite would make of SQL that follows a failure. */
     const sl_command_kind kind = sl_command_of(sql).kind;
     sl_note_statement(session, kind);
+    if (kind == SL_COMMAND_ALONE && !sl_end_implicit(session, true)) /* a pragma acts at once */
+        return false;
     return !session->failed || sl_may_follow_failure(session, kind);
+}
+
+static bool adapt(sl_session *session, const char *sql, sl_adapted *adapted) {
+    const sl_status status = sl_dialect_adapt(sql, adapted);
+    if (status == SL_OK)
+        return true;
+    sl_writer_free(&adapted->sql);
+    return status == SL_INVALID ? sl_refuse(session, "0A000", "%s", sl_message())
+                                : sl_refuse_status(session, status);
 }
 
 bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
@@ -26,23 +37,32 @@ bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, c
     if (!may_compile(session, sql))
         return false;
     if (sl_token_is(sl_token_first(sql), "copy")) {
-        const sl_token end = sl_token_last(sl_token_first(sql));
+        const sl_token end = sl_token_find(sl_token_first(sql), "");
         *tail = end.text + end.size;
         return true;
     }
-    sl_writer adapted = {0};
-    const sl_status status = session->native ? SL_OK : sl_postgres_adapt(sql, &adapted, tail);
+    sl_adapted adapted = {0};
+    if (!session->native && !adapt(session, sql, &adapted))
+        return false;
     int code = SQLITE_OK;
-    if (status == SL_OK && adapted.size > 0)
-        code = sqlite3_prepare_v2(session->db, (const char *)adapted.data, -1, compiled, NULL);
-    else if (status == SL_OK)
+    if (!adapted.tail)
         code = sqlite3_prepare_v2(session->db, sql, -1, compiled, tail);
-    sl_writer_free(&adapted);
-    if (status == SL_INVALID)
-        return sl_refuse(session, "0A000", "%s", sl_message());
-    if (status != SL_OK)
-        return sl_refuse_status(session, status);
+    else if (!adapted.script)
+        code = sqlite3_prepare_v2(session->db, (const char *)adapted.sql.data, -1, compiled, NULL);
+    if (adapted.tail)
+        *tail = adapted.tail;
+    sl_writer_free(&adapted.sql);
     return code == SQLITE_OK || sl_refuse_sqlite(session, code);
+}
+
+bool sl_run_script(sl_session *session, const char *sql) {
+    sl_adapted adapted;
+    if (!adapt(session, sql, &adapted))
+        return false;
+    const bool done = !adapted.script || (sl_begin_implicit(session) &&
+                                          sl_run_own(session, (const char *)adapted.sql.data));
+    sl_writer_free(&adapted.sql);
+    return done;
 }
 
 sl_statement *sl_statement_find(sl_session *session, const char *name) {

@@ -1,5 +1,6 @@
 /* Where a client's transaction differs from SQLite's: after an error it can be "failed", and then
- * refuses everything until the client ends it. */
+ * refuses everything until the client ends it. And for PostgreSQL's clients, the statements of one
+ * request share an implicit transaction, from the first that writes. */
 #include "server/session/internal.h"
 
 bool sl_may_follow_failure(sl_session *session, sl_command_kind kind) {
@@ -34,6 +35,38 @@ static sl_status roll_back(sl_session *session) {
     return sl_settle(session);
 }
 
+bool sl_may_write(sl_session *session) {
+    return !session->read_only || !session->in_transaction ||
+           sl_refuse(session, "25006", "the transaction is READ ONLY");
+}
+
+bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
+    const sl_command_kind kind = portal->command.kind;
+    return !session->native && !session->in_transaction && !session->implicit &&
+           kind != SL_COMMAND_BEGIN && kind != SL_COMMAND_ALONE &&
+           (kind == SL_COMMAND_COPY || !sqlite3_stmt_readonly(portal->compiled));
+}
+
+bool sl_begin_implicit(sl_session *session) {
+    if (!sqlite3_get_autocommit(session->db))
+        return true;
+    session->implicit = true;
+    return sl_run_own(session, "BEGIN");
+}
+
+bool sl_end_implicit(sl_session *session, bool commit) {
+    if (!session->implicit)
+        return commit;
+    session->implicit = false;
+    if (commit && sl_run_own(session, "COMMIT"))
+        return true;
+    const sl_status status = roll_back(session);
+    if (!sqlite3_get_autocommit(session->db)) /* no later statement may commit it */
+        session->in_transaction = session->failed = true;
+    /* The client has an error already, and one about its commit must be the last word. */
+    return status != SL_OK && !commit && sl_refuse_status(session, status);
+}
+
 /* For a BEGIN, COMMIT or ROLLBACK that SQLite is not to run. */
 static bool skip(sl_session *session, const sl_command *command, sl_describe describe) {
     if (describe == SL_DESCRIBE_ALWAYS)
@@ -65,11 +98,20 @@ bool sl_run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_row
                         sl_describe describe) {
     const sl_command_kind kind = portal->command.kind;
     const bool failed = session->failed;
+    if (kind == SL_COMMAND_BEGIN && !sl_end_implicit(session, true))
+        return false;
+    if (session->implicit && is_end(kind)) {
+        session->implicit = false;
+        session->in_transaction = true;
+    }
+    if (kind == SL_COMMAND_BEGIN)
+        session->read_only =
+            portal->command.read_only || (session->in_transaction && session->read_only);
     const bool needless = is_end(kind) ? failed || !session->in_transaction
                                        : kind == SL_COMMAND_BEGIN && session->in_transaction;
     if (is_end(kind)) {
         session->eager &= session->wrote || failed; /* a reader should not hold up the writers */
-        session->in_transaction = session->failed = false;
+        session->in_transaction = session->failed = session->read_only = false;
     }
     if (needless) {
         const sl_command command = failed ? sl_command_of("ROLLBACK") : portal->command;
@@ -81,7 +123,7 @@ bool sl_run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_row
             sl_ignore(roll_back(session)); /* the client has its error already */
         return false;
     }
-    session->in_transaction = !sqlite3_get_autocommit(session->db);
+    session->in_transaction = !sqlite3_get_autocommit(session->db) && !session->implicit;
     session->failed = false;
     return true;
 }

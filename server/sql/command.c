@@ -6,19 +6,23 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#define ALONE_PRAGMAS "foreign_keys journal_mode synchronous temp_store wal_checkpoint"
+
 static const struct {
     const char *verbs;
-    sl_command command;
+    sl_command_kind kind;
+    const char *tag;
 } known[] = {
-    {"select values", {SL_COMMAND_SELECT, "SELECT"}},
-    {"insert replace", {SL_COMMAND_INSERT, "INSERT"}},
-    {"update", {SL_COMMAND_CHANGE, "UPDATE"}},
-    {"delete", {SL_COMMAND_CHANGE, "DELETE"}},
-    {"begin start", {SL_COMMAND_BEGIN, "BEGIN"}},
-    {"commit end", {SL_COMMAND_COMMIT, "COMMIT"}},
-    {"rollback", {SL_COMMAND_ROLLBACK, "ROLLBACK"}},
-    {"deallocate", {SL_COMMAND_DEALLOCATE, "DEALLOCATE"}},
-    {"copy", {SL_COMMAND_COPY, "COPY"}},
+    {"select values", SL_COMMAND_SELECT, "SELECT"},
+    {"insert replace", SL_COMMAND_INSERT, "INSERT"},
+    {"update", SL_COMMAND_CHANGE, "UPDATE"},
+    {"delete", SL_COMMAND_CHANGE, "DELETE"},
+    {"begin start", SL_COMMAND_BEGIN, "BEGIN"},
+    {"commit end", SL_COMMAND_COMMIT, "COMMIT"},
+    {"rollback", SL_COMMAND_ROLLBACK, "ROLLBACK"},
+    {"deallocate", SL_COMMAND_DEALLOCATE, "DEALLOCATE"},
+    {"copy", SL_COMMAND_COPY, "COPY"},
+    {"truncate", SL_COMMAND_OTHER, "TRUNCATE TABLE"},
 };
 
 /* The verb is the first word after a closing parenthesis that does not go on with the clause. */
@@ -33,11 +37,8 @@ static sl_token skip_with_clause(sl_token token) {
     return token;
 }
 
-static bool names_savepoint(sl_token rollback) {
-    sl_token token = sl_token_after(rollback);
-    while (!sl_token_ends_statement(token) && !sl_token_is(token, "to"))
-        token = sl_token_after(token);
-    return !sl_token_ends_statement(token);
+static bool has_word(sl_token token, const char *words) {
+    return !sl_token_ends_statement(sl_token_find(token, words));
 }
 
 static sl_command other(sl_token verb) {
@@ -47,7 +48,9 @@ static sl_command other(sl_token verb) {
         while (sl_token_is(object, "temp temporary unique virtual"))
             object = sl_token_after(object);
     }
-    sl_command command = {.kind = SL_COMMAND_OTHER};
+    const bool alone = sl_token_is(verb, "vacuum attach detach savepoint") ||
+                       (sl_token_is(verb, "pragma") && has_word(verb, ALONE_PRAGMAS));
+    sl_command command = {.kind = alone ? SL_COMMAND_ALONE : SL_COMMAND_OTHER};
     (void)snprintf(command.tag, sizeof command.tag, "%.*s%s%.*s", (int)SL_MIN(verb.size, 10),
                    verb.text, object.size ? " " : "", (int)SL_MIN(object.size, 10), object.text);
     for (char *at = command.tag; *at; at++)
@@ -64,8 +67,10 @@ sl_command sl_command_of(const char *sql) {
     for (size_t i = 0; i < SL_COUNT(known); i++) {
         if (!sl_token_is(verb, known[i].verbs))
             continue;
-        sl_command command = known[i].command;
-        if (command.kind == SL_COMMAND_ROLLBACK && names_savepoint(verb))
+        sl_command command = {.kind = known[i].kind};
+        (void)snprintf(command.tag, sizeof command.tag, "%s", known[i].tag);
+        command.read_only = command.kind == SL_COMMAND_BEGIN && has_word(verb, "only");
+        if (command.kind == SL_COMMAND_ROLLBACK && has_word(verb, "to"))
             command.kind = SL_COMMAND_ROLLBACK_TO;
         return command;
     }

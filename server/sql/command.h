@@ -1,6 +1,8 @@
 /* What kind of statement some SQL is, as far as the protocol needs to know. */
 #pragma once
 
+#include <stdbool.h>
+
 typedef enum {
     SL_COMMAND_OTHER,
     SL_COMMAND_EMPTY,
@@ -13,11 +15,13 @@ typedef enum {
     SL_COMMAND_ROLLBACK_TO,
     SL_COMMAND_DEALLOCATE,
     SL_COMMAND_COPY,
+    SL_COMMAND_ALONE, /* inside a transaction it fails, or means something else */
 } sl_command_kind;
 
 typedef struct {
     sl_command_kind kind;
-    char tag[24]; /* as in CommandComplete, without the counts */
+    char tag[24];   /* as in CommandComplete, without the counts */
+    bool read_only; /* BEGIN READ ONLY */
 } sl_command;
 
 /* Classifies the first statement. */

@@ -82,8 +82,8 @@ sl_token sl_token_unquoted(sl_token token) {
     return (sl_token){.text = token.text + 1, .size = token.size - 2};
 }
 
-sl_token sl_token_last(sl_token token) {
-    while (!sl_token_ends_statement(token))
+sl_token sl_token_find(sl_token token, const char *words) {
+    while (!sl_token_ends_statement(token) && !sl_token_is(token, words))
         token = sl_token_after(token);
     return token;
 }

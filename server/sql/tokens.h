@@ -25,8 +25,8 @@ bool sl_token_ends_statement(sl_token token);
 /* The token without the quotes around it, if it has any. */
 sl_token sl_token_unquoted(sl_token token);
 
-/* The first token from this one on that ends a statement. */
-sl_token sl_token_last(sl_token token);
+/* The first token from this one on that is one of `words`, or else ends the statement. */
+sl_token sl_token_find(sl_token token, const char *words);
 
 /* A word, or anything quoted. */
 bool sl_token_is_name(sl_token token);

@@ -1,6 +1,8 @@
 """What a stock PostgreSQL driver gets."""
 
+import contextlib
 import datetime
+from decimal import Decimal
 
 import psycopg
 import pytest
@@ -29,9 +31,10 @@ def test_what_would_be_silently_wrong_is_refused(postgres):
         postgres.execute("select %b", (datetime.timedelta(1),))
     with pytest.raises(errors.UndefinedParameter, match="CAST"):
         postgres.execute("select %s::int", ("1",))
-    postgres.execute("create table t(i integer); insert into t values ('not a number')")
-    with pytest.raises(psycopg.Error, match="not of its declared type"):
-        postgres.execute("select * from t", binary=True)
+    for value in (float("nan"), Decimal("nan")):
+        for placeholder in ("%t", "%b"):
+            with pytest.raises(psycopg.DataError, match="no equal in SQLite"):
+                postgres.execute(f"select {placeholder}", (value,))
 
 
 def test_a_writer_whose_rows_cannot_be_sent_changes_nothing(postgres):
@@ -163,5 +166,104 @@ def test_deallocate(postgres):
 
 def test_results_stream(postgres):
     endless = postgres.cursor().stream("select value from generate_series(1, 9e18)")
-    assert [next(endless) for _ in range(3)] == [("1",), ("2",), ("3",)]
+    assert [next(endless) for _ in range(3)] == [(1,), (2,), (3,)]
     endless.close()
+
+
+@pytest.mark.parametrize("level", psycopg.IsolationLevel, ids=lambda level: level.name)
+def test_isolation_levels_and_read_only(postgres, level):
+    postgres.execute("create table t(x integer)")
+    postgres.isolation_level, postgres.deferrable = level, False
+    with postgres.transaction():
+        postgres.execute("set transaction isolation level serializable")
+        postgres.execute("insert into t values (1)")
+    postgres.read_only = True
+    for write in ("delete from t", "truncate t", "copy t from stdin"):
+        with pytest.raises(errors.ReadOnlySqlTransaction), postgres.transaction():
+            postgres.execute(write)
+    assert postgres.execute("delete from t").rowcount == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "kept"),
+    [
+        ("insert into t values (1); insert into t values (2)", [1, 2]),
+        ("insert into t values (1); insert into t values (1)", []),
+        ("insert into t values (1); selekt", []),
+        ("insert into t values (1); commit; insert into t values (2); selekt", [1]),
+        ("insert into t values (1); rollback; insert into t values (2)", [2]),
+        ("insert into t values (1); begin immediate; insert into t values (2); rollback", [1]),
+        ("insert into t values (1); vacuum; insert into t values (2); selekt", [1]),
+        ("insert into t values (1); pragma foreign_keys = on; insert into child values (5)", [1]),
+    ],
+)
+def test_a_request_is_one_transaction(postgres, db, script, kept):
+    db.executescript(
+        """create table t(x primary key);
+           create table child(x references t deferrable initially deferred)"""
+    )
+
+    def pipeline():
+        with postgres.pipeline():
+            for statement in script.split(";"):
+                postgres.execute(statement)
+
+    for send in (lambda: postgres.execute(script), pipeline):
+        with contextlib.suppress(errors.SyntaxError, errors.IntegrityError):
+            send()
+        assert postgres.info.transaction_status == TransactionStatus.IDLE
+        assert [x for (x,) in db.execute("select x from t union all select x from child")] == kept
+        db.execute("delete from t")
+        postgres.execute("pragma foreign_keys = off")
+
+
+def test_an_implicit_commit_that_fails_is_reported(postgres, db):
+    db.execute("create table t(k primary key, parent references t deferrable initially deferred)")
+    with pytest.raises(errors.ForeignKeyViolation):
+        postgres.execute("pragma foreign_keys = on; insert into t values (1, 2); select 1")
+    assert postgres.info.transaction_status == TransactionStatus.IDLE
+    assert db.execute("select * from t").fetchall() == []
+
+
+def test_executemany_is_one_transaction(postgres, db):
+    db.execute("create table t(x integer unique)")
+    cursor = postgres.cursor()
+    with pytest.raises(errors.UniqueViolation):
+        cursor.executemany("insert into t values (%s)", [(n % 2000,) for n in range(2001)])
+    cursor.executemany("insert into t values (%s) returning x", [(1,), (2,)], returning=True)
+    assert [cursor.fetchone(), cursor.nextset() and cursor.fetchone()] == [(1,), (2,)]
+    assert db.execute("select * from t").fetchall() == [(1,), (2,)]
+
+
+def test_an_unfinished_request_changes_nothing(connect_postgres, db):
+    db.execute("create table t(x)")
+    leaving = connect_postgres().pgconn
+    leaving.enter_pipeline_mode()
+    leaving.send_query_params(b"insert into t values (1)", None)
+    leaving.send_flush_request()
+    assert leaving.get_result().command_status == b"INSERT 0 1"
+    leaving.finish()
+    db.execute("insert into t values (2)")
+    assert db.execute("select * from t").fetchall() == [(2,)]
+
+
+def test_lists_of_tables(postgres, db):
+    postgres.execute('create table a(x) with (fillfactor=90); create table "b, c"(x)')
+    postgres.execute('insert into a values (1); insert into "b, c" values (1)')
+    for verb in ("truncate", "drop table"):
+        with pytest.raises(errors.UndefinedTable):
+            postgres.execute(f"{verb} a, absent")
+        with pytest.raises(errors.SyntaxError):
+            postgres.execute(f"{verb} a where 0")
+    assert db.execute("select * from a").fetchall() == [(1,)]
+    postgres.execute('truncate table main.a -- and\n, "b, c"', prepare=True)
+    assert db.execute('select * from a union all select * from "b, c"').fetchall() == []
+    postgres.execute('drop table if exists a, absent, "b, c"')
+    assert db.execute("select * from sqlite_schema").fetchall() == []
+
+
+def test_an_added_primary_key_is_unique(postgres):
+    postgres.execute('create table "a b"(x, y); alter table "a b" add primary key (x, y)')
+    with pytest.raises(errors.UniqueViolation):
+        postgres.execute('insert into "a b" values (1, 2), (1, 2)')
+    postgres.execute('drop table "a b"')
