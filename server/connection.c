@@ -62,11 +62,14 @@ static bool identify(connection *client, sl_session *session, sl_reader *paramet
     uint8_t key_hash[SL_KEY_HASH_BYTES];
     if (!sl_tls_client_key(client->tls, key_hash))
         return sl_wire_fatal(&client->wire, "28000", "a client certificate is required");
-    session->owner = sl_charter_find(sl_instance_charter(session->instance), key_hash);
-    if (!session->owner)
+    const sl_charter *charter = sl_instance_charter(session->instance);
+    const sl_status status = sl_user_find(charter, session->store, key_hash, &session->user);
+    if (status != SL_OK)
+        return sl_refuse_connection(session, status);
+    if (session->user.role == SL_ROLE_NOBODY)
         return sl_wire_fatal(&client->wire, "28000",
-                             "the client's certificate is not known to this database; use the "
-                             "identity in an owner's profile");
+                             "the client's certificate is not known to this database, or was "
+                             "revoked; ask an owner for a profile");
     if (version >> 16 != PROTOCOL_MAJOR)
         return sl_wire_fatal(&client->wire, "0A000", "the server speaks protocol 3 only");
     if (version & UINT16_MAX) { /* NegotiateProtocolVersion: 3.0, and no options */
@@ -90,7 +93,10 @@ void sl_connection_serve(int fd, sl_instance *instance, const sl_session_registr
 
     /* Taken together, so that a session gets the database only if its certificate attests to it. */
     const sl_standing standing = sl_instance_standing(instance);
-    sl_session session = {.wire = &client.wire, .instance = instance, .store = standing.store};
+    sl_session session = {.wire = &client.wire,
+                          .instance = instance,
+                          .store = standing.store,
+                          .evict = registry->evict};
     sl_random(&session.cancel_key, sizeof session.cancel_key);
     sl_reader parameters;
     if (start_tls(&client, standing.credentials) && identify(&client, &session, &parameters) &&

@@ -7,6 +7,7 @@
 typedef struct {
     void (*publish)(void *context, sl_session *session); /* NULL withdraws it */
     void (*cancel)(void *context, uint64_t cancel_key);
+    void (*evict)(const uint8_t *key_hash);
     void *context;
 } sl_session_registry;
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sodium.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -46,9 +47,22 @@ static void cancel(void *context, uint64_t key) {
     pthread_mutex_unlock(&mutex);
 }
 
+static void evict(const uint8_t *key_hash) {
+    pthread_mutex_lock(&mutex);
+    for (size_t i = 0; i < CONNECTIONS_MAX; i++) {
+        sl_session *session = seats[i].session;
+        if (session && memcmp(session->user.key_hash, key_hash, SL_KEY_HASH_BYTES) == 0) {
+            sl_session_evict(session);
+            (void)shutdown(seats[i].fd, SHUT_RDWR);
+        }
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
 static void *serve(void *context) {
     seat *own = context;
-    const sl_session_registry registry = {.publish = publish, .cancel = cancel, .context = own};
+    const sl_session_registry registry = {
+        .publish = publish, .cancel = cancel, .evict = evict, .context = own};
     sl_connection_serve(own->fd, own->instance, &registry);
     pthread_mutex_lock(&mutex);
     close(own->fd);

@@ -6,42 +6,61 @@
 #include <string.h>
 #include <strings.h>
 
+/* Who may run a command: a bit for each role, or whoever the charter gives a share. */
 enum {
-    OPEN = 1, /* needs the database, and no transaction: most take the writer's turn */
+    SHAREHOLDERS = 1 << SL_ROLE_NOBODY,
+    OWNERS = 1 << SL_ROLE_OWNER,
+    OWNERS_OR_PARTIES = OWNERS | 1 << SL_ROLE_PARTY,
+    KEEPER = 1 << SL_ROLE_KEEPER,
+    ANYONE = 0xff,
 };
 
-static const struct {
+typedef struct {
     const char *usage;
     sl_status (*run)(sl_request *request);
-    unsigned needs;
-} commands[] = {
-    {"STATUS", sl_admin_status, 0},
-    {"CHARTER", sl_admin_charter, 0},
-    {"CHALLENGE", sl_admin_challenge, 0},
-    {"APPROVE command public_key signature [share]", sl_admin_approve, 0},
-    {"CREDENTIALS [credentials]", sl_admin_credentials, 0},
-    {"CREATE [credentials]", sl_admin_create, 0},
-    {"SLOTS", sl_admin_slots, 0},
-    {"RELEASE digest share [digest share]", sl_admin_release, 0},
-    {"SHARES id", sl_admin_shares, 0},
-    {"UNLOCK id share...", sl_admin_unlock, 0},
-    {"REKEY", sl_admin_rekey, OPEN},
-    {"BACKUP", sl_admin_backup, OPEN},
-    {"RESTORE digest id [LOST | AT location]", sl_admin_restore, 0},
-    {"EXPORT [TO key]", sl_admin_export, OPEN},
-    {"VERIFY", sl_admin_verify, OPEN},
-    {"AUDIT", sl_admin_audit, OPEN},
+    unsigned who;
+    bool needs_database; /* and no open transaction, since most take the writer's turn */
+} command;
+
+static const command commands[] = {
+    {"STATUS", sl_admin_status, ANYONE, false},
+    {"CHARTER", sl_admin_charter, OWNERS_OR_PARTIES, false},
+    {"CHALLENGE", sl_admin_challenge, SHAREHOLDERS, false},
+    {"APPROVE command public_key signature [share]", sl_admin_approve, SHAREHOLDERS, false},
+    {"CREDENTIALS [credentials]", sl_admin_credentials, OWNERS_OR_PARTIES | KEEPER, false},
+    {"CREATE [credentials]", sl_admin_create, SHAREHOLDERS, false},
+    {"SLOTS", sl_admin_slots, SHAREHOLDERS, false},
+    {"RELEASE digest share [digest share]", sl_admin_release, SHAREHOLDERS, false},
+    {"SHARES id", sl_admin_shares, SHAREHOLDERS, false},
+    {"UNLOCK id share...", sl_admin_unlock, SHAREHOLDERS, false},
+    {"RESTORE digest id [LOST | AT location]", sl_admin_restore, SHAREHOLDERS, false},
+    {"REKEY", sl_admin_rekey, OWNERS_OR_PARTIES, true},
+    {"BACKUP", sl_admin_backup, OWNERS_OR_PARTIES, true},
+    {"EXPORT [TO key]", sl_admin_export, OWNERS_OR_PARTIES, true},
+    {"VERIFY", sl_admin_verify, OWNERS_OR_PARTIES, true},
+    {"AUDIT", sl_admin_audit, OWNERS_OR_PARTIES, true},
+    {"USERS", sl_admin_users, OWNERS_OR_PARTIES, true},
+    {"USER {ADD name user | SET name user | REVOKE name}", sl_admin_user, OWNERS, true},
+    {"PROCEDURES", sl_admin_procedures, OWNERS_OR_PARTIES, true},
+    {"PROCEDURE {DEFINE definition | DROP name}", sl_admin_procedure, OWNERS, true},
 };
 
 bool sl_admin_is_command(const char *sql) {
     return sl_token_is(sl_token_first(sql), "sealite");
 }
 
-static sl_status check_needs(const sl_session *session, unsigned needs) {
-    if (needs & OPEN && !session->store)
+static sl_status check(const sl_session *session, const command *wanted, sl_token name) {
+    const sl_user *user = &session->user;
+    if (!(wanted->who & (1U << user->role | (user->owner ? SHAREHOLDERS : 0U))))
+        return sl_fail(SL_DENIED, "not authorized: SEALITE %.*s is %s", (int)name.size, name.text,
+                       user->role == SL_ROLE_PARTY   ? "ruled out by a multi-party charter"
+                       : wanted->who == SHAREHOLDERS ? "for the charter's owners"
+                                                     : "for owners");
+    if (wanted->needs_database && !session->store)
         return sl_fail(SL_LOCKED, "the database is not open on this connection");
-    if (needs & OPEN && !sqlite3_get_autocommit(session->db))
-        return sl_fail(SL_INVALID, "this SEALITE command cannot run inside a transaction");
+    if (wanted->needs_database && !sqlite3_get_autocommit(session->db))
+        return sl_fail(SL_INVALID, "SEALITE %.*s cannot run inside a transaction", (int)name.size,
+                       name.text);
     return SL_OK;
 }
 
@@ -53,7 +72,7 @@ static sl_status dispatch(sl_request *request) {
         if (name.size != verb.size || strncasecmp(name.text, verb.text, name.size) != 0)
             continue;
         request->usage = commands[i].usage;
-        SL_TRY(check_needs(request->session, commands[i].needs));
+        SL_TRY(check(request->session, &commands[i], name));
         return commands[i].run(request);
     }
     return sl_fail(SL_INVALID, "there is no such SEALITE command; see `sealite --help`");

@@ -25,6 +25,10 @@ SL_RESULT sl_admin_restore(sl_request *request);
 SL_RESULT sl_admin_export(sl_request *request);
 
 /* catalog.c */
+SL_RESULT sl_admin_user(sl_request *request);
+SL_RESULT sl_admin_users(sl_request *request);
+SL_RESULT sl_admin_procedure(sl_request *request);
+SL_RESULT sl_admin_procedures(sl_request *request);
 SL_RESULT sl_admin_audit(sl_request *request);
 
 /* verify.c */

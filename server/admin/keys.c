@@ -21,7 +21,8 @@ sl_status sl_admin_slots(sl_request *request) {
 static sl_status hand_in(sl_request *request, sl_owner_shares *shares) {
     sl_status status = sl_request_done(request);
     if (status == SL_OK)
-        status = sl_instance_unlock(request->session->instance, request->session->owner, shares);
+        status =
+            sl_instance_unlock(request->session->instance, request->session->user.owner, shares);
     sl_wipe(shares, sizeof *shares);
     SL_TRY(status);
     return sl_admin_status(request);
@@ -42,7 +43,7 @@ static sl_status find_shares(sl_request *request, sl_owner_shares *shares,
     sl_take_bytes(request, id, sizeof id);
     if (request->malformed)
         SL_TRY(sl_request_done(request));
-    return sl_instance_shares(request->session->instance, id, request->session->owner, shares,
+    return sl_instance_shares(request->session->instance, id, request->session->user.owner, shares,
                               boxes);
 }
 
@@ -83,6 +84,6 @@ sl_status sl_admin_rekey(sl_request *request) {
     SL_TRY(sl_request_done(request));
     sl_session *session = request->session;
     SL_REPLY_COLUMNS(session->wire, "done", "total");
-    return sl_instance_rekey(session->instance, session->owner->name, session->hint.patience,
+    return sl_instance_rekey(session->instance, session->user.name, session->hint.patience,
                              (sl_progress){send_progress, session});
 }

@@ -61,7 +61,7 @@ sl_status sl_admin_approve(sl_request *request) {
     unsigned count = 0;
     sl_status status = sl_request_done(request);
     if (status == SL_OK)
-        status = sl_instance_approve(session->instance, session->owner, &approval, &count);
+        status = sl_instance_approve(session->instance, session->user.owner, &approval, &count);
     sl_wipe(&share, sizeof share);
     SL_TRY(status);
     SL_REPLY_COLUMNS(session->wire, "approvals");
@@ -76,7 +76,7 @@ sl_status sl_admin_credentials(sl_request *request) {
     const sl_reader credentials =
         sl_request_has_more(request) ? sl_take_hex(request) : (sl_reader){0};
     SL_TRY(sl_request_done(request));
-    if (sl_instance_charter(session->instance)->multi_party && session->owner)
+    if (session->user.role == SL_ROLE_PARTY)
         return sl_fail(SL_DENIED, "only the charter's keeper, who is no party, may give the "
                                   "counter's credentials");
     return sl_instance_stage_credentials(session->instance, credentials);
@@ -86,6 +86,6 @@ sl_status sl_admin_create(sl_request *request) {
     const sl_session *session = request->session;
     if (sl_request_has_more(request))
         SL_TRY(sl_admin_credentials(request));
-    SL_TRY(sl_instance_create(session->instance, session->owner, request->text));
+    SL_TRY(sl_instance_create(session->instance, session->user.owner, request->text));
     return sl_admin_status(request);
 }

@@ -56,7 +56,7 @@ static sl_status download(sl_session *session, sl_act act,
 sl_status sl_admin_backup(sl_request *request) {
     SL_TRY(sl_request_done(request));
     sl_session *session = request->session;
-    return download(session, (sl_act){session->owner->name, "backup", "", 0}, send_backup);
+    return download(session, (sl_act){session->user.name, "backup", "", 0}, send_backup);
 }
 
 sl_status sl_admin_export(sl_request *request) {
@@ -67,11 +67,11 @@ sl_status sl_admin_export(sl_request *request) {
     SL_TRY(sl_request_done(request));
     char approvers[SL_NAMES_BYTES] = "";
     if (sl_instance_charter(session->instance)->multi_party) {
-        if (memcmp(recipient, session->owner->key_hash, sizeof recipient) != 0)
+        if (memcmp(recipient, session->user.key_hash, sizeof recipient) != 0)
             return sl_fail(SL_DENIED, "the parties must approve an export to this party");
         SL_TRY(sl_instance_redeem(session->instance, request->text, approvers));
     }
-    return download(session, (sl_act){session->owner->name, "export", approvers, 0}, send_plain);
+    return download(session, (sl_act){session->user.name, "export", approvers, 0}, send_plain);
 }
 
 typedef struct {

@@ -67,7 +67,7 @@ static sl_status verify_chain(verification *run) {
 }
 
 static sl_status verify_blocks(verification *run) {
-    SL_TRY(sl_database_connect(NULL, &run->db));
+    SL_TRY(sl_database_connect(NULL, NULL, &run->db));
     (void)sqlite3_exec(run->db, "BEGIN; PRAGMA schema_version", NULL, NULL, NULL);
     (void)sqlite3_file_control(run->db, "main", SL_FCNTL_SNAPSHOT, (void *)&run->snapshot);
     sl_snapshot *own = NULL;

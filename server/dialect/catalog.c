@@ -63,10 +63,11 @@ static const struct {
      "  (SELECT 1 FROM pragma_index_list(this.name, db) WHERE origin = 'pk')) ORDER BY 2 DESC, 1"},
     {"SELECT true as sametable, conname,", NULL,
      "SELECT 't' AS sametable, keys.name AS conname, definition AS condef, child AS ontable"
-     " FROM this JOIN keys USING (db) WHERE child = this.name ORDER BY 2"},
+     " FROM this JOIN keys ON keys.db = this.db WHERE child = this.name ORDER BY 2"},
     {"SELECT conname, conrelid::pg_catalog.regclass AS ontable,", NULL,
      "SELECT keys.name AS conname, child AS ontable, definition AS condef"
-     " FROM this JOIN keys USING (db) WHERE parent = this.name COLLATE NOCASE ORDER BY 1"},
+     " FROM this JOIN keys ON keys.db = this.db WHERE parent = this.name COLLATE NOCASE ORDER BY "
+     "1"},
     {"SELECT t.tgname, pg_catalog.pg_get_triggerdef", NULL,
      "SELECT t.name, t.sql, 'O', 'f', NULL FROM this, every t"
      " WHERE t.type = 'trigger' AND t.tbl_name = this.name COLLATE NOCASE ORDER BY 1"},

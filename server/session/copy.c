@@ -247,11 +247,12 @@ bool sl_run_copy(sl_session *session, const sl_portal *portal) {
     if (sl_copy_parse(portal->sql, &copy.statement) != SL_OK)
         return sl_refuse(session, "42601", "%s", sl_cause());
     sl_portal select = {.command = portal->command, .copy = &copy};
-    bool done =
-        compile_select(session, statement, &select.compiled) &&
-        mark(session, select.compiled, statement->force_not_null, copy.never_null) &&
-        mark(session, select.compiled,
-             statement->loads ? statement->force_null : statement->force_quote, copy.forced);
+    session->access.as_definer = statement->loads; /* so that loading takes no right to read */
+    bool done = compile_select(session, statement, &select.compiled);
+    session->access.as_definer = false;
+    done = done && mark(session, select.compiled, statement->force_not_null, copy.never_null) &&
+           mark(session, select.compiled,
+                statement->loads ? statement->force_null : statement->force_quote, copy.forced);
     uint64_t rows = 0;
     if (done && statement->loads)
         done = run_load(session, &copy, select.compiled, &rows) &&

@@ -76,10 +76,13 @@ bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ..
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    return refuse(session, (sl_wire_error){.sqlstate = sqlstate,
-                                           .message = message,
-                                           .sqlite_code = SQLITE_ERROR,
-                                           .offset = -1});
+    return sl_refuse_as(session, SQLITE_ERROR, sqlstate, message);
+}
+
+bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const char *message) {
+    return refuse(session,
+                  (sl_wire_error){
+                      .sqlstate = sqlstate, .message = message, .sqlite_code = code, .offset = -1});
 }
 
 bool sl_refuse_malformed(sl_session *session, const char *message_name) {
@@ -89,9 +92,7 @@ bool sl_refuse_malformed(sl_session *session, const char *message_name) {
 bool sl_refuse_status(sl_session *session, sl_status status) {
     if (status == SL_INVALID || status == SL_UNSUPPORTED)
         return sl_refuse(session, "55000", "%s", sl_message());
-    return refuse(session, (sl_wire_error){.message = sl_message(),
-                                           .sqlite_code = sl_sqlite_code(status),
-                                           .offset = -1});
+    return sl_refuse_as(session, sl_sqlite_code(status), NULL, sl_message());
 }
 
 bool sl_refuse_connection(sl_session *session, sl_status status) {
@@ -106,12 +107,9 @@ bool sl_refuse_connection(sl_session *session, sl_status status) {
 bool sl_refuse_sqlite(sl_session *session, int code) {
     /* All that SQLite can say of an error of the VFS is "disk I/O error". */
     if ((code & 0xff) == SQLITE_IOERR)
-        return refuse(session,
-                      (sl_wire_error){.message = sl_message(), .sqlite_code = code, .offset = -1});
+        return sl_refuse_as(session, code, NULL, sl_message());
     if (code == SQLITE_INTERRUPT || (code == SQLITE_BUSY && session->cancelled))
-        return refuse(session, (sl_wire_error){.message = sqlite3_errstr(SQLITE_INTERRUPT),
-                                               .sqlite_code = SQLITE_INTERRUPT,
-                                               .offset = -1});
+        return sl_refuse_as(session, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
     return refuse(session, (sl_wire_error){.message = sqlite3_errmsg(session->db),
                                            .sqlite_code = code,
                                            .offset = sqlite3_error_offset(session->db)});

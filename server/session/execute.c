@@ -22,13 +22,17 @@ typedef struct {
     sl_status status; /* of anything else that stopped it */
 } run;
 
-sl_status sl_settle(sl_session *session) {
-    if (!sqlite3_get_autocommit(session->db))
+sl_status sl_settle_connection(sqlite3 *db) {
+    if (!sqlite3_get_autocommit(db))
         return SL_OK;
-    const int code = sqlite3_file_control(session->db, "main", SL_FCNTL_SETTLE, NULL);
-    if (code == SQLITE_OK)
+    const int code = sqlite3_file_control(db, "main", SL_FCNTL_SETTLE, NULL);
+    if (code == SQLITE_OK || code == SQLITE_NOTFOUND) /* which is in memory */
         return SL_OK;
     return sl_named_error(code) != SL_OK ? sl_named_error(code) : SL_IO;
+}
+
+sl_status sl_settle(sl_session *session) {
+    return sl_settle_connection(session->db);
 }
 
 static void report_changes(sl_session *session) {
@@ -130,8 +134,7 @@ static void send_rows(run *current, const sl_portal *portal, uint32_t max_rows,
     sl_close_description(current->session, current->compiled, &columns);
 }
 
-/* An unfinished statement would keep SQLite on a snapshot that may never be anchored. */
-static void abort_portals(sl_session *session) {
+void sl_abort_portals(sl_session *session) {
     for (sl_portal *portal = session->portals; portal; portal = portal->next) {
         if (sqlite3_stmt_busy(portal->compiled)) {
             sqlite3_reset(portal->compiled);
@@ -162,7 +165,7 @@ static void conclude(run *current, bool committed) {
                              (current->writes || current->began_inside));
     if (may_have_seen_too_much) {
         sl_wire_rewind(session->wire, current->unsent_start);
-        abort_portals(session);
+        sl_abort_portals(session);
     }
     if (settled == SL_OK)
         report_changes(session);
@@ -211,9 +214,8 @@ bool sl_run_own(sl_session *session, const char *sql) {
     bool done = true;
     while (done && *sql) {
         sl_portal portal = {0};
-        const int code = sqlite3_prepare_v2(session->db, sql, -1, &portal.compiled, &sql);
-        done = code == SQLITE_OK ? sl_run_statement(session, &portal, 0, SL_DESCRIBE_NOTHING)
-                                 : sl_refuse_sqlite(session, code);
+        done = sl_prepare(session, sql, &portal.compiled, &sql) &&
+               sl_run_statement(session, &portal, 0, SL_DESCRIBE_NOTHING);
         sqlite3_finalize(portal.compiled);
     }
     return done;
@@ -231,6 +233,8 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return sl_refuse(session, "55000", "the portal has run to its end");
     if (portal->command.kind == SL_COMMAND_ALONE && !sl_end_implicit(session, true))
         return false;
+    if (portal->command.kind == SL_COMMAND_CALL)
+        return sl_run_call(session, portal, describe);
     if (!portal->compiled) {
         if (describe == SL_DESCRIBE_ALWAYS)
             sl_wire_put_empty(session->wire, 'n');

@@ -57,8 +57,9 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
     portal->command = statement->command;
     portal->shape = statement->shape;
     portal->name = strdup(name);
-    portal->sql = statement->compiled ? NULL : strdup(statement->sql);
-    if (!portal->name || (!statement->compiled && !portal->sql))
+    const bool needs_sql = !statement->compiled || portal->command.kind == SL_COMMAND_CALL;
+    portal->sql = needs_sql ? strdup(statement->sql) : NULL;
+    if (!portal->name || (needs_sql && !portal->sql))
         return sl_refuse_status(session, sl_fail_nomem());
 
     const char *tail = NULL;
@@ -112,18 +113,12 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     return true;
 }
 
-/* Returns the shape to hold later rows to. Native values say their own type. */
-static uint64_t put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats) {
-    sl_columns columns;
-    sl_columns_of(session, compiled, formats, &columns);
-    sl_put_description(session, compiled, &columns);
-    return session->native ? 0 : sl_shape_of(compiled, &columns);
-}
-
-static bool put_native_facts(sl_session *session, sqlite3_stmt *compiled) {
+static bool put_native_facts(sl_session *session, const sl_statement *statement) {
+    sqlite3_stmt *compiled = statement->compiled;
+    const bool reads_only =
+        statement->command.kind != SL_COMMAND_CALL && sqlite3_stmt_readonly(compiled);
     sqlite3_str *facts = sqlite3_str_new(session->db);
-    sqlite3_str_appendf(facts, "%d %d", sqlite3_stmt_readonly(compiled),
-                        sqlite3_stmt_isexplain(compiled));
+    sqlite3_str_appendf(facts, "%d %d", reads_only, sqlite3_stmt_isexplain(compiled));
     for (int i = 1; i <= sqlite3_bind_parameter_count(compiled); i++) {
         const char *name = sqlite3_bind_parameter_name(compiled, i);
         sqlite3_str_appendf(facts, " %s", name ? name : "?");
@@ -139,7 +134,7 @@ static bool put_native_facts(sl_session *session, sqlite3_stmt *compiled) {
 }
 
 static bool describe_statement(sl_session *session, sl_statement *statement) {
-    if (session->native && !put_native_facts(session, statement->compiled))
+    if (session->native && !put_native_facts(session, statement))
         return false;
     sl_reader types =
         sl_reader_of(statement->parameter_types.data, statement->parameter_types.size);
@@ -150,7 +145,10 @@ static bool describe_statement(sl_session *session, sl_statement *statement) {
         sl_put_u32(out, type == SL_PG_UNSPECIFIED ? SL_PG_TEXT : type);
     }
     sl_wire_end(session->wire);
-    statement->shape = put_columns(session, statement->compiled, &(sl_writer){0});
+    const sl_writer no_formats = {0};
+    statement->shape = statement->command.kind == SL_COMMAND_CALL
+                           ? sl_describe_call(session, statement->sql, &no_formats)
+                           : sl_put_columns(session, statement->compiled, &no_formats);
     return true;
 }
 
@@ -170,7 +168,9 @@ bool sl_on_describe(sl_session *session, sl_reader *body) {
 void sl_finish_describe(sl_session *session) {
     sl_portal *portal = session->describing;
     if (portal)
-        portal->shape = put_columns(session, portal->compiled, &portal->formats);
+        portal->shape = portal->command.kind == SL_COMMAND_CALL
+                            ? sl_describe_call(session, portal->sql, &portal->formats)
+                            : sl_put_columns(session, portal->compiled, &portal->formats);
     session->describing = NULL;
 }
 

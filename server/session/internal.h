@@ -42,12 +42,18 @@ struct sl_portal {
 bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool sl_refuse_status(sl_session *session, sl_status status);
-bool sl_refuse_connection(sl_session *session, sl_status status);
 bool sl_refuse_sqlite(sl_session *session, int code);
+
+/* With a NULL `sqlstate`, the one that goes with the code. */
+bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const char *message);
 bool sl_refuse_malformed(sl_session *session, const char *message_name);
 
 /* statements.c */
 SL_MUST_USE bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled,
+                            const char **tail);
+
+/* Compiles SQLite's own SQL, with the user's rights. */
+SL_MUST_USE bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled,
                             const char **tail);
 sl_statement *sl_statement_find(sl_session *session, const char *name);
 sl_portal *sl_portal_find(sl_session *session, const char *name);
@@ -79,6 +85,9 @@ typedef struct {
 void sl_columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
                    sl_columns *columns);
 void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns);
+
+/* Both of the above. Returns the shape to hold later rows to. */
+uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats);
 
 /* Brings an open description up to date, before it is sent. */
 void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns);
@@ -112,6 +121,16 @@ bool sl_complete(sl_session *session, const sl_command *command, uint64_t rows);
 
 /* Outside a transaction, waits until all that the session has seen is anchored. */
 SL_RESULT sl_settle(sl_session *session);
+SL_RESULT sl_settle_connection(sqlite3 *db);
+
+/* An unfinished statement would keep SQLite on a snapshot that may never be anchored. */
+void sl_abort_portals(sl_session *session);
+
+/* call.c */
+SL_MUST_USE bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled,
+                                 const char **tail);
+uint64_t sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats);
+SL_MUST_USE bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe);
 
 /* copy.c */
 SL_MUST_USE bool sl_run_copy(sl_session *session, const sl_portal *portal);

@@ -78,6 +78,14 @@ void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_co
     sl_wire_end(session->wire);
 }
 
+uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats) {
+    sl_columns columns;
+    sl_columns_of(session, compiled, formats, &columns);
+    sl_put_description(session, compiled, &columns);
+    return session->native ? 0
+                           : sl_shape_of(compiled, &columns); /* native values say their own type */
+}
+
 static void put_native(sl_writer *out, sqlite3_value *value) {
     const int held = sqlite3_value_type(value);
     sl_put_u8(out, (uint8_t)held);

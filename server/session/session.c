@@ -33,7 +33,8 @@ static void put_ready(sl_session *session) {
         sl_portal_close(session, session->portals);
     if (session->native)
         sl_portal_close(session, sl_portal_find(session, ""));
-    if (session->native && session->store)
+    /* The position counts everybody's commits. */
+    if (session->native && session->store && sl_user_has_sql(&session->user))
         report_position(session);
 
     sl_put_u8(sl_wire_begin(session->wire, 'Z'), session->failed ? 'E' : open ? 'T' : 'I');
@@ -71,6 +72,13 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body) {
 }
 
 void sl_session_run(sl_session *session) {
+    /* Until now a revocation could not have found this session. */
+    const sl_status current =
+        sl_user_check(sl_instance_charter(session->instance), session->store, &session->user);
+    if (current != SL_OK) {
+        (void)sl_refuse_connection(session, current);
+        return;
+    }
     put_ready(session);
     for (bool open = true; open && !session->wire->broken;) {
         uint8_t type = 0;
@@ -82,7 +90,7 @@ void sl_session_run(sl_session *session) {
         if (session->idle)
             session->cancelled = false; /* it was meant for an earlier request */
         session->idle = false;
-        open = status == SL_OK && dispatch(session, type, &body);
+        open = status == SL_OK && !session->evicted && dispatch(session, type, &body);
     }
 }
 
@@ -92,6 +100,11 @@ void sl_session_cancel(sl_session *session) {
         sqlite3_interrupt(session->db);
 }
 
+void sl_session_evict(sl_session *session) {
+    session->evicted = true;
+    sl_session_cancel(session);
+}
+
 void sl_session_end(sl_session *session) {
     while (session->portals)
         sl_portal_close(session, session->portals);
@@ -99,5 +112,7 @@ void sl_session_end(sl_session *session) {
         sl_statement_close(session, session->statements);
     sl_writer_free(&session->trigger);
     sqlite3_close(session->db);
-    session->db = NULL;
+    sqlite3_close(session->definer_db);
+    session->db = session->definer_db = NULL;
+    sl_user_free(&session->user);
 }

@@ -12,14 +12,19 @@ typedef struct {
     /* Set by the caller before sl_session_start. */
     sl_wire *wire;
     sl_instance *instance;
-    const sl_owner *owner;
+    sl_user user;    /* sl_session_end frees it */
     sl_store *store; /* NULL if the client was not shown the serving certificate */
     uint64_t cancel_key;
+    void (*evict)(const uint8_t *key_hash); /* calls sl_session_evict for all of a user's */
 
     bool native;
     sqlite3 *db;
+    sl_access access;
+    sqlite3 *definer_db; /* for procedures, from the first on */
+    sl_access definer_access;
     sl_vfs_hint hint;
     atomic_bool cancelled; /* ends a wait for the writer's turn */
+    atomic_bool evicted;   /* it must commit nothing more, and end */
 
     sl_statement *statements;
     sl_portal *portals;
@@ -52,11 +57,23 @@ typedef struct {
 /* Takes the name and value pairs of the start-up message. On failure the client has been told. */
 bool sl_session_start(sl_session *session, sl_reader parameters);
 
+/* Sends the error that ends the connection, and returns false. */
+bool sl_refuse_connection(sl_session *session, sl_status status);
+
 /* Serves messages until the connection ends. */
 void sl_session_run(sl_session *session);
 
 /* Cancels the running statement. For other threads, between sl_session_start and _end. */
 void sl_session_cancel(sl_session *session);
+
+/* Likewise, and for good. The caller closes the socket. */
+void sl_session_evict(sl_session *session);
+
+/* The connection on which procedures are compiled and run. */
+SL_RESULT sl_session_definer(sl_session *session, sqlite3 **db);
+
+/* Opens a connection for this session. */
+SL_RESULT sl_session_connect(sl_session *session, sl_access *access, sqlite3 **db);
 
 /* Rolls back whatever is open, and frees it all. */
 void sl_session_end(sl_session *session);

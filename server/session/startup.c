@@ -75,11 +75,23 @@ static bool read_options(sl_session *session, const char *options, sl_position *
     return true;
 }
 
+static int is_evicted(void *session) {
+    return ((sl_session *)session)->evicted;
+}
+
+sl_status sl_session_connect(sl_session *session, sl_access *access, sqlite3 **db) {
+    SL_TRY(sl_database_connect(&session->hint, access, db));
+    sqlite3_commit_hook(*db, is_evicted, session);
+    return SL_OK;
+}
+
 static sl_status open_database(sl_session *session, const sl_position *seen) {
     SL_TRY(sl_store_check(session->store));
-    if (seen->sequence != 0)
+    if (seen->sequence != 0 && sl_user_has_sql(&session->user)) /* others are told no position */
         SL_TRY(sl_store_expect(session->store, seen));
-    return sl_database_connect(&session->hint, &session->db);
+    session->hint.fresh_reads |= sl_instance_charter(session->instance)->multi_party;
+    session->access.user = &session->user;
+    return sl_session_connect(session, &session->access, &session->db);
 }
 
 bool sl_session_start(sl_session *session, sl_reader parameters) {

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
+/* All that a user with no SQL may send, most of it because drivers do. */
+#define VERBS_WITHOUT_SQL "call begin start commit end rollback savepoint release set deallocate"
+
 static bool may_compile(sl_session *session, const char *sql) {
     if (!session->db) {
         const sl_state state = sl_instance_standing(session->instance).state;
@@ -15,12 +18,26 @@ static bool may_compile(sl_session *session, const char *sql) {
         return sl_refuse_status(session,
                                 sl_fail(SL_LOCKED, "the server is %s", sl_state_name(state)));
     }
+    const sl_token verb = sl_token_first(sql);
+    if (!sl_user_has_sql(&session->user) && verb.size > 0 && !sl_token_is(verb, VERBS_WITHOUT_SQL))
+        return sl_refuse_status(
+            session, sl_fail(SL_DENIED, "not authorized: this user may only CALL procedures"));
     /* Prefer this to whatever SQLite would make of SQL that follows a failure. */
     const sl_command_kind kind = sl_command_of(sql).kind;
     sl_note_statement(session, kind);
     if (kind == SL_COMMAND_ALONE && !sl_end_implicit(session, true)) /* a pragma acts at once */
         return false;
     return !session->failed || sl_may_follow_failure(session, kind);
+}
+
+bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
+    const sl_status status = sl_access_screen(&session->access, sql);
+    const int code =
+        status == SL_OK ? sqlite3_prepare_v2(session->db, sql, -1, compiled, tail) : SQLITE_OK;
+    session->access.replaces = session->access.returns = false;
+    if (status != SL_OK)
+        return sl_refuse_status(session, status);
+    return code == SQLITE_OK || sl_refuse_sqlite(session, code);
 }
 
 static bool adapt(sl_session *session, const char *sql, sl_adapted *adapted) {
@@ -41,18 +58,18 @@ bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, c
         *tail = end.text + end.size;
         return true;
     }
+    if (sl_token_is(sl_token_first(sql), "call"))
+        return sl_compile_call(session, sql, compiled, tail);
     sl_adapted adapted = {0};
     if (!session->native && !adapt(session, sql, &adapted))
         return false;
-    int code = SQLITE_OK;
-    if (!adapted.tail)
-        code = sqlite3_prepare_v2(session->db, sql, -1, compiled, tail);
-    else if (!adapted.script)
-        code = sqlite3_prepare_v2(session->db, (const char *)adapted.sql.data, -1, compiled, NULL);
+    const bool done =
+        adapted.script ||
+        sl_prepare(session, adapted.tail ? (const char *)adapted.sql.data : sql, compiled, tail);
     if (adapted.tail)
         *tail = adapted.tail;
     sl_writer_free(&adapted.sql);
-    return code == SQLITE_OK || sl_refuse_sqlite(session, code);
+    return done;
 }
 
 bool sl_run_script(sl_session *session, const char *sql) {

@@ -44,7 +44,9 @@ bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
     const sl_command_kind kind = portal->command.kind;
     return !session->native && !session->in_transaction && !session->implicit &&
            kind != SL_COMMAND_BEGIN && kind != SL_COMMAND_ALONE &&
-           (kind == SL_COMMAND_COPY || !sqlite3_stmt_readonly(portal->compiled));
+           (kind == SL_COMMAND_COPY ||
+            (kind == SL_COMMAND_CALL && sl_user_writes_all(&session->user)) ||
+            !sqlite3_stmt_readonly(portal->compiled));
 }
 
 bool sl_begin_implicit(sl_session *session) {

@@ -22,6 +22,7 @@ static const struct {
     {"rollback", SL_COMMAND_ROLLBACK, "ROLLBACK"},
     {"deallocate", SL_COMMAND_DEALLOCATE, "DEALLOCATE"},
     {"copy", SL_COMMAND_COPY, "COPY"},
+    {"call", SL_COMMAND_CALL, "CALL"},
     {"truncate", SL_COMMAND_OTHER, "TRUNCATE TABLE"},
 };
 

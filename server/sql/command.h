@@ -15,6 +15,7 @@ typedef enum {
     SL_COMMAND_ROLLBACK_TO,
     SL_COMMAND_DEALLOCATE,
     SL_COMMAND_COPY,
+    SL_COMMAND_CALL,
     SL_COMMAND_ALONE, /* inside a transaction it fails, or means something else */
 } sl_command_kind;
 

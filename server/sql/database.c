@@ -4,7 +4,6 @@
 #include "server/sql/database.h"
 
 #include "server/sql/series.h"
-#include "server/sql/tokens.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -12,10 +11,6 @@
 #define DATABASE_NAME "sealite"
 #define PARAMETERS_MAX 65535        /* the protocol counts them in 16 bits */
 #define LIKE_PATTERN_MAX_BYTES 8000 /* matching recurses, and a thread has 1 MiB of stack */
-
-#define DENIED_FUNCTIONS "load_extension fts3_tokenizer"
-#define DENIED_PRAGMAS "temp_store_directory data_store_directory"
-#define PROCESS_PRAGMAS "soft_heap_limit hard_heap_limit threads"
 
 static sl_store *served;
 
@@ -56,46 +51,56 @@ void sl_database_serve(sl_store *store) {
     served = store;
 }
 
-static bool is_one_of(const char *name, const char *words) {
-    return name && sl_token_is((sl_token){.text = name, .size = strlen(name)}, words);
+static void caller(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count, (void)arguments;
+    const sl_access *access = sqlite3_user_data(context);
+    sqlite3_result_text(context, access ? access->user->name : NULL, -1, SQLITE_STATIC);
 }
 
-static int authorize(void *context, int action, const char *first, const char *second,
-                     const char *database, const char *trigger) {
-    (void)context, (void)database, (void)trigger;
-    bool denied = false;
-    switch (action) {
-    case SQLITE_ATTACH: /* also VACUUM, with "", and VACUUM INTO; NULL is a computed name */
-        denied = !first || (*first && strcmp(first, ":memory:") != 0);
-        break;
-    case SQLITE_FUNCTION:
-        denied = is_one_of(second, DENIED_FUNCTIONS);
-        break;
-    case SQLITE_PRAGMA:
-        denied = is_one_of(first, DENIED_PRAGMAS) || (second && is_one_of(first, PROCESS_PRAGMAS));
-        break;
-    default:
-        break;
-    }
-    return denied ? SQLITE_DENY : SQLITE_OK;
+/* The one error text that a procedure's caller is always shown. */
+static void refuse(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count;
+    sl_access *access = sqlite3_user_data(context);
+    const char *message = (const char *)sqlite3_value_text(arguments[0]);
+    if (access)
+        access->refused = true;
+    sqlite3_result_error(context, message ? message : "refused", -1);
 }
 
-static bool configure(sqlite3 *db, sl_vfs_hint *hint) {
+static bool add_functions(sqlite3 *db, sl_access *access) {
+    const int flags = SQLITE_UTF8 | SQLITE_INNOCUOUS;
+    return sqlite3_create_function(db, "caller", 0, flags, access, caller, NULL, NULL) ==
+               SQLITE_OK &&
+           sqlite3_create_function(db, "refuse", 1, flags, access, refuse, NULL, NULL) ==
+               SQLITE_OK &&
+           sl_series_register(db) == SQLITE_OK;
+}
+
+static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
+    const bool defensive = access && (access->as_definer || access->user->role != SL_ROLE_OWNER);
+    (void)sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint); /* in memory there is no VFS */
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LIKE_PATTERN_MAX_BYTES);
     sqlite3_limit(db, SQLITE_LIMIT_WORKER_THREADS, 0); /* an enclave's threads are counted */
     return sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, 0, NULL) == SQLITE_OK &&
            sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, 0, NULL) == SQLITE_OK &&
-           sqlite3_set_authorizer(db, authorize, NULL) == SQLITE_OK &&
-           sl_series_register(db) == SQLITE_OK &&
-           sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint) == SQLITE_OK;
+           sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, defensive, NULL) == SQLITE_OK &&
+           sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FKEY, access && access->as_definer ? 1 : -1,
+                             NULL) == SQLITE_OK &&
+           sqlite3_set_authorizer(db, sl_authorize, access) == SQLITE_OK &&
+           add_functions(db, access);
 }
 
-sl_status sl_database_connect(sl_vfs_hint *hint, sqlite3 **out) {
-    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX |
-                      SQLITE_OPEN_PRIVATECACHE | SQLITE_OPEN_EXRESCODE;
-    if (sqlite3_open_v2(DATABASE_NAME, out, flags, NULL) == SQLITE_OK && configure(*out, hint))
+sl_status sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **out) {
+    const sl_user *user = access && !access->as_definer ? access->user : NULL;
+    /* Whoever has no SQL gets an empty database, for their drivers' BEGIN and COMMIT. And a reader
+     * must not be able to take the writer's turn. */
+    const char *name = user && !sl_user_has_sql(user) ? ":memory:" : DATABASE_NAME;
+    const int mode = user && !sl_user_writes_any(user) ? SQLITE_OPEN_READONLY
+                                                       : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    const int flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE | SQLITE_OPEN_EXRESCODE;
+    if (sqlite3_open_v2(name, out, flags, NULL) == SQLITE_OK && configure(*out, hint, access))
         return SL_OK;
     const sl_status status = sl_fail(SL_IO, "SQLite could not connect: %s", sqlite3_errmsg(*out));
     sqlite3_close(*out);

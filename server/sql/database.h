@@ -1,7 +1,7 @@
 /* SQLite, set up so that SQL reaches the one sealed database and nothing else. */
 #pragma once
 
-#include "sqlite-vfs/vfs/vfs.h"
+#include "server/access/authorizer.h"
 
 /* SQLite's default, made certain so that a row's description fits on the stack. */
 #define SL_COLUMNS_MAX 2000
@@ -12,5 +12,6 @@ SL_RESULT sl_database_init(const char *spill_directory);
 /* Names the store that every later connection opens. */
 void sl_database_serve(sl_store *store);
 
-/* `hint` may be NULL, and must otherwise outlive the connection. */
-SL_RESULT sl_database_connect(sl_vfs_hint *hint, sqlite3 **out);
+/* `hint` and `access` are NULL for the server's own use, and must otherwise outlive the connection.
+ */
+SL_RESULT sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **out);

@@ -45,7 +45,7 @@ sl_status sl_schema_apply(const sl_charter *charter) {
     if (!charter->multi_party)
         return SL_OK;
     sqlite3 *db = NULL;
-    SL_TRY(sl_database_connect(NULL, &db));
+    SL_TRY(sl_database_connect(NULL, NULL, &db));
     const sl_status status = run_steps(db, charter->schema);
     sqlite3_close(db);
     return status;

@@ -6,8 +6,10 @@
 
 static const char *skip_blanks(const char *at) {
     for (;;) {
-        at += strspn(at, " \t\n\f\r");
-        if (strncmp(at, "--", 2) == 0) {
+        at += strspn(at, " \t\n\v\f\r");
+        if (strncmp(at, "\xef\xbb\xbf", 3) == 0) {
+            at += 3;
+        } else if (strncmp(at, "--", 2) == 0) {
             at += strcspn(at, "\n");
         } else if (strncmp(at, "/*", 2) == 0) {
             const char *end = strstr(at + 2, "*/");
@@ -38,11 +40,28 @@ static const char *skip_quoted(const char *at) {
     return at;
 }
 
+/* As in Tcl, a name may have :: in it, and end in a parenthesis with anything but spaces. */
+static const char *skip_named_parameter(const char *at) {
+    bool named = false;
+    for (at++; is_word_character(*at) || strncmp(at, "::", 2) == 0; at += *at == ':' ? 2 : 1)
+        named |= *at != ':';
+    if (!named || *at != '(')
+        return at;
+    at += strcspn(at, ") \t\n\v\f\r");
+    return at + (*at == ')');
+}
+
 sl_token sl_token_at(const char *sql) {
     const char *start = skip_blanks(sql);
     const char *end = start;
     if (is_quote(*start))
         end = skip_quoted(start);
+    else if (*start && strchr("$:@#", *start))
+        end = skip_named_parameter(start);
+    else if (*start == '?')
+        end += 1 + strspn(start + 1, "0123456789");
+    else if (strncasecmp(start, "0x", 2) == 0 && isxdigit((unsigned char)start[2]))
+        end += 2 + strspn(start + 2, "0123456789abcdefABCDEF");
     else if (is_word_character(*start))
         while (is_word_character(*end))
             end++;

@@ -1,4 +1,5 @@
-/* Just enough of SQLite's tokenizer to tell keywords from strings, names and comments. */
+/* Just enough of SQLite's tokenizer to tell keywords from strings, names and comments. Access
+ * control rests on it too, so it must find each keyword that SQLite finds. */
 #pragma once
 
 #include <stdbool.h>

@@ -92,7 +92,7 @@ static sl_status begin_read(sl_database_file *file) {
         file->provisional = 0;
         file->unchecked = file->settle_failed = false;
     }
-    if (file->hint && file->hint->will_write) {
+    if (file->hint && file->hint->will_write && !(file->open_flags & SQLITE_OPEN_READONLY)) {
         SL_TRY(sl_txn_begin(file->store, patience_of(file), &file->txn));
         file->snapshot = sl_txn_base(file->txn);
         file->provisional = sl_snapshot_sequence(file->snapshot);

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 static sl_instance *instance;
-static sl_charter charter = {
-    .owners = {{.recovery_key = {9}}}, .owner_count = 1, .threshold = 1, .counter_kind = "file"};
+static sl_charter charter = {.owners = {{.name = "owner", .recovery_key = {9}}},
+                             .owner_count = 1,
+                             .threshold = 1,
+                             .counter_kind = "file"};
 
 static sl_status no_quote(const sl_platform *platform, const uint8_t *data, sl_writer *out) {
     (void)platform;
@@ -60,13 +62,18 @@ static int out_of_patience(void *steps) {
     return ++*(int *)steps > 20;
 }
 
+static void evict_nobody(const uint8_t *key_hash) {
+    (void)key_hash;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     sl_reader input = sl_reader_of(data, size);
     sl_wire wire = {.receive = receive, .send = check_framing, .stream = &input};
     sl_session session = {
         .wire = &wire,
         .instance = instance,
-        .owner = &charter.owners[0],
+        .user = {.name = "owner", .role = SL_ROLE_OWNER, .owner = &charter.owners[0]},
+        .evict = evict_nobody,
         .store = sl_instance_standing(instance).store,
     };
     sl_reader parameters;

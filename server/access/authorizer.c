@@ -1,0 +1,144 @@
+/* Views and triggers act with the rights of whoever uses them: SQLite names the one that an action
+ * comes from, but a user's own WITH clause can take the same name. Only a procedure has more. */
+#include "server/access/authorizer.h"
+
+#include "server/sql/tokens.h"
+
+#include <string.h>
+
+/* The sandbox, for everybody: whatever would reach a file, load code or affect other sessions. */
+#define DENIED_FUNCTIONS "load_extension fts3_tokenizer"
+#define DENIED_PRAGMAS "temp_store_directory data_store_directory"
+#define PROCESS_PRAGMAS "soft_heap_limit hard_heap_limit threads"
+
+/* For those who are not owners. */
+#define OPEN_PRAGMAS                                                                          \
+    "table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list "   \
+    "foreign_keys defer_foreign_keys busy_timeout query_only case_sensitive_like cache_size " \
+    "read_uncommitted automatic_index reverse_unordered_selects"
+#define READABLE_PRAGMAS                                                                        \
+    "user_version schema_version application_id data_version encoding page_size database_list " \
+    "journal_mode synchronous collation_list function_list module_list pragma_list "            \
+    "compile_options recursive_triggers auto_vacuum writable_schema sealite_error"
+#define WHOLE_DATABASE_PRAGMAS \
+    "integrity_check quick_check foreign_key_check page_count freelist_count"
+#define SCHEMA_TABLES "sqlite_master sqlite_schema sqlite_temp_master sqlite_temp_schema"
+#define TABLE_FUNCTIONS "json_each json_tree generate_series"
+#define PRAGMA_FUNCTION "pragma_"
+#define RAW_TABLES "sqlite_dbpage sqlite_dbdata sqlite_dbptr" /* they show deleted rows too */
+#define RTREE_SUFFIXES "_node _parent _rowid"
+
+static bool is_one_of(const char *name, const char *words) {
+    return name && sl_token_is((sl_token){.text = name, .size = strlen(name)}, words);
+}
+
+static bool in_sandbox(int action, const char *first, const char *second) {
+    switch (action) {
+    case SQLITE_ATTACH: /* also VACUUM, with "", and VACUUM INTO; NULL is a computed name */
+        return first && (!*first || strcmp(first, ":memory:") == 0);
+    case SQLITE_FUNCTION:
+        return !is_one_of(second, DENIED_FUNCTIONS);
+    case SQLITE_PRAGMA:
+        return !is_one_of(first, DENIED_PRAGMAS) && !(second && is_one_of(first, PROCESS_PRAGMAS));
+    default:
+        return true;
+    }
+}
+
+static bool may_use_pragma(const sl_user *user, const char *name, bool has_value) {
+    return is_one_of(name, OPEN_PRAGMAS) || (!has_value && is_one_of(name, READABLE_PRAGMAS)) ||
+           (sl_user_reads_all(user) && is_one_of(name, WHOLE_DATABASE_PRAGMAS));
+}
+
+static bool may_read(const sl_user *user, const char *table, const char *column) {
+    if (is_one_of(table, RAW_TABLES))
+        return false;
+    const size_t prefix = strlen(PRAGMA_FUNCTION);
+    return is_one_of(table, SCHEMA_TABLES " " TABLE_FUNCTIONS) ||
+           (sqlite3_strnicmp(table, PRAGMA_FUNCTION, (int)prefix) == 0 &&
+            may_use_pragma(user, table + prefix, false)) ||
+           sl_user_may(user, SL_SELECT, table, column);
+}
+
+static bool may_write(const sl_access *access, const sl_user *user, sl_privilege privilege,
+                      const char *table, const char *column) {
+    /* SQLite asks this as it sets up any virtual table. Defensive mode refuses real writes. */
+    if (is_one_of(table, SCHEMA_TABLES))
+        return true;
+    /* An R*Tree compiles its writes at first use. Such a user's connection is read-only. */
+    if (!sl_user_writes_any(user) && is_one_of(strrchr(table, '_'), RTREE_SUFFIXES))
+        return true;
+    return !is_one_of(table, RAW_TABLES) && sl_user_may(user, privilege, table, column) &&
+           (!access->replaces || sl_user_may(user, SL_DELETE, table, NULL)) &&
+           (!access->returns || sl_user_may(user, SL_SELECT, table, NULL));
+}
+
+static bool is_permitted(const sl_access *access, const sl_user *user, int action,
+                         const char *first, const char *second) {
+    switch (action) {
+    case SQLITE_SELECT:
+    case SQLITE_FUNCTION:
+    case SQLITE_RECURSIVE:
+    case SQLITE_TRANSACTION:
+    case SQLITE_SAVEPOINT:
+        return true;
+    case SQLITE_PRAGMA:
+        return may_use_pragma(user, first, second != NULL);
+    case SQLITE_READ:
+        return may_read(user, first, second);
+    case SQLITE_INSERT:
+        return may_write(access, user, SL_INSERT, first, NULL);
+    case SQLITE_UPDATE:
+        return may_write(access, user, SL_UPDATE, first, second);
+    case SQLITE_DELETE:
+        return may_write(access, user, SL_DELETE, first, NULL);
+    default:
+        return false;
+    }
+}
+
+int sl_authorize(void *context, int action, const char *first, const char *second,
+                 const char *database, const char *trigger) {
+    static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
+    (void)trigger;
+    const sl_access *access = context;
+    if (!in_sandbox(action, first, second))
+        return SQLITE_DENY;
+    if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
+        return SQLITE_OK;
+    const sl_user *user = access->as_definer ? &definer : access->user;
+    const bool own_temporary = sl_user_reads_all(user) && is_one_of(database, "temp") &&
+                               action != SQLITE_PRAGMA && action != SQLITE_CREATE_VTABLE &&
+                               action != SQLITE_CREATE_TEMP_TRIGGER &&
+                               action != SQLITE_CREATE_TRIGGER;
+    return own_temporary || is_permitted(access, user, action, first, second) ? SQLITE_OK
+                                                                              : SQLITE_DENY;
+}
+
+/* SQLite reads without asking in a join by USING or NATURAL, in RETURNING, and where it copies a
+ * table by INSERT ... SELECT *. It deletes without asking in REPLACE. And INDEXED BY would sort
+ * by columns that the statement does not name. */
+sl_status sl_access_screen(sl_access *access, const char *sql) {
+    if (sl_user_writes_all(access->user))
+        return SL_OK;
+    const bool limited = !sl_user_reads_all(access->user);
+    bool inserts = false;
+    sl_token before = {.text = ""};
+    for (sl_token token = sl_token_first(sql); !sl_token_ends_statement(token);) {
+        const sl_token after = sl_token_after(token);
+        inserts |= sl_token_is(token, "into");
+        access->replaces |= sl_token_is(token, "replace") &&
+                            (sl_token_is(before, "or") || sl_token_is(after, "into")) &&
+                            !sl_token_is(after, "(");
+        access->returns |= sl_token_is(token, "returning");
+        if (limited && sl_token_is(token, "using natural indexed"))
+            return sl_fail(SL_DENIED, "not authorized: a user with grants may not write USING, "
+                                      "NATURAL or INDEXED BY; join with ON");
+        if (limited && inserts && sl_token_is(token, "*") && sl_token_is(before, "select all"))
+            return sl_fail(SL_DENIED, "not authorized: a user with grants must name the columns "
+                                      "in INSERT ... SELECT");
+        before = token;
+        token = after;
+    }
+    return SL_OK;
+}
