@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 from cryptography import x509
@@ -28,9 +29,11 @@ def identity_in(directory: Path, name: str) -> Identity:
     )
 
 
-def create_identity(directory: Path, name: str) -> Identity:
+def create_identity(directory: Path, name: str, *, with_recovery_key: bool = True) -> Identity:
     """Make whichever of an owner's files are missing. No key is ever replaced."""
     identity = identity_in(directory, name)
+    if not with_recovery_key:
+        identity = replace(identity, recovery_key=None)
     key = load_or_create_key(identity.key)
     if not identity.certificate.exists():
         replace_file(identity.certificate, _self_signed(key, name))

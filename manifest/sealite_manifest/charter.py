@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import tomli_w
 
@@ -15,6 +15,7 @@ from sealite.errors import ConfigurationError
 from sealite.profile import Identity
 from sealite_manifest.counters.kinds import read_pin
 from sealite_manifest.counters.pin import FilePin, Pin
+from sealite_manifest.parties import FIELDS, Parties
 
 _HEADER = b"SLCH" + (1).to_bytes(2)
 _OWNER, _THRESHOLD, _COUNTER_KIND, _COUNTER_PIN = 1, 2, 3, 4
@@ -56,25 +57,48 @@ class Charter:
     threshold: int = 1
     """How many owners it takes to unlock."""
     counter: Pin = field(default_factory=FilePin)
+    parties: Parties | None = None
+    """Present in multi-party mode."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        settings = Settings.load(path, "charter", ("threshold", "counter", "owners"))
+        settings = Settings.load(path, "charter", ("threshold", "counter", "owners", "parties"))
         owners = _read_owners(settings.tables("owners", _OWNER_FIELDS))
         if not 1 <= len(owners) <= _MAX_OWNERS:
             raise settings.error("owners", f"must list 1 to {_MAX_OWNERS} owners")
         threshold = settings.integer("threshold")
         if not 1 <= threshold <= len(owners):
             raise settings.error("threshold", f"must be 1 to {len(owners)}, the number of owners")
-        return cls(owners, threshold, read_pin(settings))
+        parties = Parties.load(settings.table("parties", FIELDS)) if "parties" in settings else None
+        charter = cls(owners, threshold, read_pin(settings), parties)
+        if flaw := charter.flaw():
+            raise settings.error("parties", flaw)
+        return charter
+
+    def flaw(self) -> str | None:
+        """What would let one party, with the host's help, do what takes several."""
+        if self.parties is None:
+            return None
+        keeper = self.parties.keeper_key_sha256
+        if self.threshold < 2:
+            return "needs a threshold of 2 or more, or each party would hold the master key"
+        if self.counter.kind == "file":
+            return "needs etcd or a TPM as the counter, or the host could turn the database back"
+        if (self.counter.kind == "etcd") != (keeper is not None):
+            return "takes keeper_key_sha256 with etcd, to give its credentials, and not with a TPM"
+        if any(owner.key_sha256 == keeper for owner in self.owners):
+            return "has a party as its keeper, who could turn the counter back"
+        return None
 
     def save(self, path: Path) -> None:
-        document = {
+        document: dict[str, Any] = {
             "threshold": self.threshold,
             "counter": {"kind": self.counter.kind, **self.counter.document()},
             "owners": [owner.document() for owner in self.owners],
         }
-        replace_file(path, tomli_w.dumps(document).encode())
+        if self.parties:
+            document["parties"] = self.parties.document()
+        replace_file(path, tomli_w.dumps(document, multiline_strings=True).encode())
 
     def compile(self) -> bytes:
         """The content of charter.bin. Comments and layout do not reach the measurement."""
@@ -88,6 +112,8 @@ class Charter:
         )
         if pin := self.counter.compile():
             records.append((_COUNTER_PIN, pin))
+        if self.parties:
+            records += self.parties.records()
         return _HEADER + b"".join(
             struct.pack("!HI", tag, len(value)) + value for tag, value in records
         )

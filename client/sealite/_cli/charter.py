@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sealite._cli.hosting import chosen_counter
 from sealite._cli.options import Commands
+from sealite._settings import Settings
 from sealite.errors import ConfigurationError
 
 
@@ -45,12 +46,25 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         type=Path,
         help="a charter from which to keep the counter, and all else that is not given here",
     )
+    parser.add_argument(
+        "--parties",
+        metavar="RULES",
+        type=Path,
+        help="multi-party mode: a TOML file with the schema and the procedures",
+    )
+    parser.add_argument(
+        "--keeper",
+        metavar="ENTRY",
+        type=Path,
+        help="with --parties and etcd: the NAME.owner of whoever gives its credentials",
+    )
     return parser
 
 
 def run(options: argparse.Namespace) -> int:
     from sealite_manifest.charter import Charter, load_owners
     from sealite_manifest.counters.pin import FilePin
+    from sealite_manifest.parties import FIELDS, Parties
 
     counter = chosen_counter(options)
     if not (options.old or options.owners):
@@ -72,6 +86,18 @@ def run(options: argparse.Namespace) -> int:
     if counter:
         pin = FilePin() if isinstance(counter, Path) else counter.pin()
         charter = replace(charter, counter=pin)
+    if options.parties:
+        rules = Parties.load(Settings.load(options.parties, "parties' rules", FIELDS))
+        if charter.parties and not rules.keeper_key_sha256:
+            rules = replace(rules, keeper_key_sha256=charter.parties.keeper_key_sha256)
+        charter = replace(charter, parties=rules)
+    if options.keeper and not charter.parties:
+        options.usage_error("--keeper goes with --parties")
+    if options.keeper and charter.parties:
+        keeper = load_owners([options.keeper])[0].key_sha256
+        charter = replace(charter, parties=replace(charter.parties, keeper_key_sha256=keeper))
+    if flaw := charter.flaw():
+        options.usage_error(f"--parties {flaw}")
     charter.save(options.file)
 
     names = ", ".join(owner.name for owner in charter.owners)

@@ -6,6 +6,7 @@ import sys
 from sealite._cli.options import Commands, add_profile_option, chosen_profile
 from sealite._cli.progress import progress_bar
 from sealite._cli.signals import unwind_on_termination
+from sealite.admin import Admin
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -17,7 +18,13 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         epilog="example:\n  sealite export --profile demo/profile.toml copy.db",
     )
     add_profile_option(parser)
-    parser.add_argument("file", metavar="FILE", help="the file to write, or - for standard output")
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument(
+        "file", metavar="FILE", nargs="?", help="the file to write, or - for standard output"
+    )
+    what.add_argument(
+        "--approve", metavar="PARTY", help="in multi-party mode: agree that PARTY may export once"
+    )
     parser.add_argument("--force", action="store_true", help="replace FILE if it exists")
     return parser
 
@@ -26,6 +33,11 @@ def run(options: argparse.Namespace) -> int:
     from sealite.transfer import export_file, export_stream  # Other commands start faster.
 
     profile = chosen_profile(options)
+    if options.approve:
+        with Admin(profile) as admin:
+            count, threshold = admin.approve_export(options.approve), admin.charter().threshold
+        print(f"approved by {count} of the {threshold} parties that it takes")
+        return 0
     if options.file == "-" and sys.stdout.isatty():
         options.usage_error("standard output is a terminal; redirect it, or name a file")
     with unwind_on_termination(), progress_bar("exporting") as progress:

@@ -21,6 +21,16 @@ def add_profile_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_action(
+    actions: Commands, name: str, run: Callable[[argparse.Namespace], None], summary: str
+) -> argparse.ArgumentParser:
+    """One of a subcommand's own subcommands."""
+    parser = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    parser.set_defaults(action=run, usage_error=parser.error)
+    add_profile_option(parser)
+    return parser
+
+
 def chosen_profile_file(options: argparse.Namespace) -> Path:
     path = getattr(options, "profile", None) or os.environ.get("SEALITE_PROFILE", "")
     if not path:

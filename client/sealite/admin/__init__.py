@@ -1,11 +1,13 @@
-"""What owners do to a database: create, unlock, upgrade, back up, restore and rekey it."""
+"""What owners do to a database: from its creation to its restore, and its users and procedures."""
 
 from sealite.admin._backup_file import Backup, verify_backup
 from sealite.admin._birth import Outcome, create, restore
-from sealite.admin._commands import Act, Admin, Charter, Progress, Status
+from sealite.admin._commands import Act, Admin, Charter, Progress, Status, User
 from sealite.admin._recovery import unlock, upgrade
+from sealite.admin._users import ROLES, compile_rights
 
 __all__ = [
+    "ROLES",
     "Act",
     "Admin",
     "Backup",
@@ -13,6 +15,8 @@ __all__ = [
     "Outcome",
     "Progress",
     "Status",
+    "User",
+    "compile_rights",
     "create",
     "restore",
     "unlock",

@@ -13,8 +13,8 @@ from sealite._replies import Reply, split_row
 from sealite._session import Session
 from sealite.admin._signature import sign
 from sealite.attestation import Evidence
-from sealite.errors import ConfigurationError, LockedError, OperationalError
-from sealite.keys import load_recovery_key
+from sealite.errors import ConfigurationError, LockedError, OperationalError, ProgrammingError
+from sealite.keys import key_sha256, load_recovery_key
 from sealite.profile import Profile, as_profile
 
 Progress = Callable[[int, int], None]
@@ -54,6 +54,14 @@ class Act:
     actor: str
     act: str
     detail: str
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    key_sha256: bytes
+    rights: str
+    """The role, and then each grant."""
 
 
 class Admin:
@@ -148,6 +156,32 @@ class Admin:
         self._session.exchange(_messages.query("SEALITE REKEY"), on_row=report).check()
         return total
 
+    def users(self) -> list[User]:
+        return [User(name, bytes.fromhex(key), rights) for name, key, rights in self._rows("USERS")]
+
+    def add_user(self, name: str, key_sha256: bytes, rights: bytes) -> None:
+        """`rights` come from `compile_rights`."""
+        self._change("USER ADD", name.encode(), key_sha256 + rights)
+
+    def set_user(self, name: str, key_sha256: bytes, rights: bytes) -> None:
+        """Add or replace a user. Their open sessions end."""
+        self._change("USER SET", name.encode(), key_sha256 + rights)
+
+    def revoke_user(self, name: str) -> None:
+        self._change("USER REVOKE", name.encode())
+
+    def procedures(self) -> list[str]:
+        return [definition for (definition,) in self._rows("PROCEDURES")]
+
+    def define_procedure(self, definition: str) -> None:
+        """Add or replace `name(parameter TYPE, ...) AS statements`."""
+        if not definition.strip() or "\0" in definition:
+            raise ProgrammingError("the procedure's definition is empty, or is not text")
+        self._change("PROCEDURE DEFINE", definition.encode())
+
+    def drop_procedure(self, name: str) -> None:
+        self._change("PROCEDURE DROP", name.encode())
+
     def audit(self) -> list[Act]:
         return [Act(int(time), *rest) for time, *rest in self._rows("AUDIT")]
 
@@ -173,8 +207,23 @@ class Admin:
         self._download("BACKUP", write, on_progress)
 
     def export(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
-        """Stream one snapshot of the database to `write`, as an ordinary SQLite file."""
-        self._download("EXPORT", write, on_progress)
+        """Stream one snapshot of the database to `write`, as an ordinary SQLite file.
+
+        With several parties, enough of the others must have called `approve_export` first.
+        """
+        command = "EXPORT"
+        if self.charter().multi_party:
+            command = f"EXPORT TO {key_sha256(self._profile.identity).hex()}"
+            self.approve(command)
+        self._download(command, write, on_progress)
+
+    def approve_export(self, party: str) -> int:
+        """Agree that this party may export once. Returns how many parties have."""
+        charter = self.charter()
+        keys = dict(zip(charter.owners, charter.recovery_keys, strict=True))
+        if not charter.multi_party or party not in keys:
+            raise ProgrammingError(f"{party} is not a party of a multi-party charter")
+        return self.approve(f"EXPORT TO {keys[party].hex()}")
 
     def _download(
         self, command: str, write: Callable[[bytes], object], on_progress: Progress | None
@@ -192,6 +241,10 @@ class Admin:
                 on_progress(done, self._session.state.transfer_bytes)
 
         self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
+
+    def _change(self, command: str, *arguments: bytes) -> None:
+        text = " ".join(["SEALITE", command, *(argument.hex() for argument in arguments)])
+        self._session.exchange(_messages.query(text), may_commit=True).check()
 
     def _status_after(self, command: str) -> Status:
         return _status(self._session.exchange(_messages.query(f"SEALITE {command}")).check())

@@ -1,0 +1,86 @@
+"""Roles and grants, from the words that people write to the bytes that the server stores."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from sealite.connection import Connection, connect
+from sealite.errors import ProgrammingError
+from sealite.profile import Profile
+
+ROLES = ("owner", "read-write", "read-only", "grants", "procedures")
+_PRIVILEGES = ("select", "insert", "update", "delete", "call")
+_WRITES = ("insert", "update", "delete")
+
+_Grant = tuple[str, str, str]
+"""A privilege, a table or a procedure, and a column. An empty name is all of them."""
+
+
+def compile_rights(profile: Profile, role: str, grants: Iterable[str] = ()) -> bytes:
+    """Each grant is `PRIVILEGE,...:TABLE[.COLUMN,...]`, `call:PROCEDURE` or `call:*`.
+
+    Names are checked against the schema, so that a mistyped one is not a silent refusal later.
+    """
+    grants = list(grants)
+    if role not in ROLES:
+        raise ProgrammingError(f"{role!r} is not a role; use one of {', '.join(ROLES)}")
+    if grants and role in ("owner", "read-write"):
+        raise ProgrammingError(f"the role {role} has every grant already")
+    if not grants and role == "grants":
+        raise ProgrammingError("the role grants needs at least one --grant")
+    if not grants and role == "procedures":
+        grants = ["call:*"]
+    with contextlib.closing(connect(profile)) as db:
+        parsed = dict.fromkeys(grant for text in grants for grant in _parse(db, text))
+    if role == "procedures" and any(privilege != "call" for privilege, _, _ in parsed):
+        raise ProgrammingError("the role procedures takes only grants of call")
+    return bytes([ROLES.index(role) + 1]) + b"".join(
+        bytes([_PRIVILEGES.index(privilege) + 1]) + f"{name}\0{column}\0".encode()
+        for privilege, name, column in parsed
+    )
+
+
+def _parse(db: Connection, text: str) -> Iterator[_Grant]:
+    words, _, target = text.partition(":")
+    privileges = [word.strip().lower() for word in words.split(",")]
+    if not target or not set(privileges) <= set(_PRIVILEGES):
+        raise ProgrammingError(
+            f"the grant {text!r} is not PRIVILEGE:TABLE[.COLUMN,...] or call:PROCEDURE; the "
+            f"privileges are {', '.join(_PRIVILEGES)}"
+        )
+    for privilege in privileges:
+        if privilege == "call":
+            yield "call", "" if target == "*" else target, ""
+        else:
+            yield from _on_table(db, privilege, *_resolve(db, target))
+
+
+def _resolve(db: Connection, target: str) -> tuple[str, str, list[str]]:
+    """The table's name and type, and the columns. Names may themselves have dots in them."""
+    query = (
+        "select name, type from pragma_table_list where schema = 'main' and name = ? collate nocase"
+    )
+    for end in (len(target), *(at for at, char in enumerate(target) if char == ".")):
+        for table, kind in db.execute(query, (target[:end],)).fetchall():
+            columns = target[end + 1 :].split(",") if end < len(target) else []
+            query = "select 1 from pragma_table_xinfo(?) where name = ? collate nocase"
+            for column in columns:
+                if not (column and db.execute(query, (table, column)).fetchall()):
+                    raise ProgrammingError(f"the table {table} has no column {column!r}")
+            return table, kind, columns
+    raise ProgrammingError(f"there is no table or view for the grant on {target!r}")
+
+
+def _on_table(
+    db: Connection, privilege: str, table: str, kind: str, columns: list[str]
+) -> Iterator[_Grant]:
+    if columns and (privilege not in ("select", "update") or kind == "virtual"):
+        raise ProgrammingError(f"{privilege} on {table} can be granted only on the whole table")
+    yield from ((privilege, table, column) for column in columns or [""])
+    if kind != "virtual" or privilege != "select":
+        return
+    # A virtual table works through tables of its own, which SQLite lets no user write directly.
+    # Reading them shows the whole of it, so they are given to nobody who may not read that.
+    query = "select name from pragma_table_list where schema = 'main' and type = 'shadow'"
+    for (shadow,) in db.execute(query).fetchall():
+        if shadow.rpartition("_")[0].lower() == table.lower():
+            yield from ((each, shadow, "") for each in ("select", *_WRITES))
