@@ -53,7 +53,9 @@ def write_csv(path: Path, rows: int) -> None:
 
 def seconds(*command: str | Path) -> float:
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
     return time.perf_counter() - start
 
 

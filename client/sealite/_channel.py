@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable
 
 from sealite import _messages
-from sealite._settings import read_file
+from sealite._pem import strict_identity
 from sealite.errors import AttestationError, ConfigurationError, OperationalError
 from sealite.profile import Identity, Profile
 
@@ -72,11 +72,9 @@ def _tls_context(identity: Identity) -> ssl.SSLContext:
     context.verify_mode = ssl.CERT_NONE
     context.options |= ssl.OP_NO_RENEGOTIATION | ssl.OP_NO_TICKET
     try:
-        context.load_cert_chain(identity.certificate, identity.key)
+        with strict_identity(identity) as files:
+            context.load_cert_chain(files.certificate, files.key)
     except OSError:
-        # OpenSSL does not say which file it could not read.
-        read_file(identity.certificate, "certificate (identity.certificate)")
-        read_file(identity.key, "key (identity.key)")
         raise ConfigurationError(
             f"identity.certificate ({identity.certificate}) and identity.key ({identity.key}) "
             "must be a certificate and its key, in PEM"

@@ -1,8 +1,11 @@
 """Strict reading of TOML settings: a misspelt key is an error, never a silent default."""
 
-import codecs
 import difflib
+import io
+import json
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -26,15 +29,30 @@ def read_file(path: Path, what: str) -> bytes:
         raise ConfigurationError(f"cannot read the {what} {path}: {error.strerror}") from None
 
 
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark, and with any line ends."""
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+
+
 def read_text(path: Path, what: str) -> str:
-    """Read a file as editors save it: UTF-8, or UTF-8 or UTF-16 after a byte order mark."""
     data = read_file(path, what)
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        return decode(data)
+    except UnicodeDecodeError:
+        line = decode(data, "replace").partition("\ufffd")[0].count("\n") + 1
         raise ConfigurationError(f"{path}: line {line} is not UTF-8; save it as UTF-8") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """Name what word processors and web pages put in, and the eye misses.
+
+    The line itself is not shown, since the file may be a key that was given by mistake.
+    """
+    if where := re.search(r"line (\d+), column (\d+)", error):
+        found = text.split("\n")[int(where[1]) - 1][int(where[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
+    return ""
 
 
 class Settings:
@@ -54,10 +72,12 @@ class Settings:
 
     @classmethod
     def load(cls, path: Path, what: str, known: Collection[str]) -> Self:
+        text = read_text(path, what)
         try:
-            return cls(path, tomllib.loads(read_text(path, what)), known)
+            return cls(path, tomllib.loads(text), known)
         except tomllib.TOMLDecodeError as error:
-            raise ConfigurationError(f"{path} is not valid TOML: {error}") from None
+            hint = _hint(text, str(error))
+            raise ConfigurationError(f"{path} is not valid TOML: {error}{hint}") from None
 
     def __contains__(self, key: str) -> bool:
         return key in self._values

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from nacl.public import PrivateKey
 
 from sealite._files import PRIVATE, replace_file
-from sealite._settings import read_file, read_text
+from sealite._pem import read_pem
+from sealite._settings import read_text
 from sealite.errors import ConfigurationError
 from sealite.profile import Identity
 
@@ -52,7 +53,7 @@ def load_or_create_key(path: Path) -> ec.EllipticCurvePrivateKey:
         )
         replace_file(path, pem, PRIVATE)
     try:
-        key = serialization.load_pem_private_key(read_file(path, "key"), password=None)
+        key = serialization.load_pem_private_key(read_pem(path, "key"), password=None)
     except (ValueError, TypeError):
         key = None
     if not isinstance(key, ec.EllipticCurvePrivateKey):
@@ -62,7 +63,7 @@ def load_or_create_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 def load_certificate(path: Path) -> x509.Certificate:
     try:
-        return x509.load_pem_x509_certificate(read_text(path, "certificate").encode())
+        return x509.load_pem_x509_certificate(read_pem(path, "certificate"))
     except ValueError:
         raise ConfigurationError(f"{path} is not a certificate in PEM") from None
 
@@ -72,7 +73,7 @@ def load_recovery_key(identity: Identity) -> PrivateKey:
         raise ConfigurationError("only an owner can do this; set identity.recovery_key")
     try:
         return PrivateKey(bytes.fromhex(read_text(identity.recovery_key, "recovery key")))
-    except ValueError:
+    except (ValueError, TypeError):  # libsodium's binding takes a wrong length for a wrong type.
         message = f"{identity.recovery_key} must hold {2 * PrivateKey.SIZE} hexadecimal digits"
         raise ConfigurationError(message) from None
 

@@ -28,8 +28,8 @@ def file(tmp_path):
     return tmp_path / "my profiles" / "profile.toml"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_reads_files_as_editors_save_them(file, encoding, newline):
     file.write_text(TEXT, encoding=encoding, newline=newline)
     profile = Profile.load(file)
@@ -92,6 +92,8 @@ def test_a_signer_and_a_service_survive_saving(file, source):
         ("db.example", "/run/socket", "address must be HOST:PORT"),
         ('"db.example:5433"', "5433", "address must be a string"),
         ('"db.example:5433"', "db.example:5433", r"not valid TOML.*line 1"),
+        ("address = ", "address =\u00a0", r"line 1.*there is a no-break space there"),
+        ('"db.example:5433"', "\u201cdb:1\u201d", r"line 1.*a left double quotation mark"),
         ("abab", "ab", "database_id must be 32 hexadecimal digits"),
         ("CD", "XY", "mrenclave must be 64 hexadecimal digits"),
         (f'"{"CD" * 32}"', "", "mrenclave must list at least one"),

@@ -47,6 +47,11 @@ SAVED = {
 }
 
 
+@pytest.fixture(scope="module")
+def runtime():
+    return "native"
+
+
 @pytest.fixture
 def load(server, tmp_path):
     def run(content, encoding=None, **options):
@@ -106,6 +111,15 @@ def test_one_late_value_among_plain_rows_is_noticed(server, load, values, kind):
     ]
 
 
+@pytest.mark.parametrize(("last", "kind"), [("2e-07", "REAL"), ("0." + "1" * 18, "TEXT")])
+def test_a_column_of_doubles(server, load, last, kind):
+    chance = random.Random(1)
+    numbers = [repr(chance.uniform(-9, 9) * 10 ** chance.randint(-7, 9)) for _ in range(9000)]
+    assert load("\n".join(["v", *numbers, last, ""])).columns == {"v": kind}
+    stored = [float(value) for (value,) in server.sql("select v from t")]
+    assert stored == pytest.approx([*map(float, numbers), float(last)], rel=1e-15, abs=0)
+
+
 def test_a_column_that_is_empty_then_numeric_then_text_loses_no_row(server, load):
     empty = "".join(f"{number},\n" for number in range(20_000))
     assert load(f"a,b\n{empty}{FILLER}0,x\n{FILLER}").columns == {"a": "INTEGER", "b": "TEXT"}
@@ -115,10 +129,18 @@ def test_a_column_that_is_empty_then_numeric_then_text_loses_no_row(server, load
 def test_what_was_skipped_or_kept_as_text_is_said(load):
     notes = load("n;price;word\n1;2,5;a\n\nn/a;3;b\n").notes
     assert len(notes) == 3
-    assert "line 4 has 'n/a' in n, which is no plain number, so the column is TEXT" in notes[0]
+    assert "line 4 has 'n/a' in n, which a number cannot keep, so the column is TEXT" in notes[0]
     assert "line 2 has '2,5' in price" in notes[1]
     assert "--decimal ," in notes[1]
     assert "skipped 1 blank row" in notes[2]
+
+
+def test_a_word_above_numbers_and_a_header_of_numbers_are_pointed_out(load):
+    [note] = load("n,word\n#N/A,a\n1,b\n2,3\n3,c\n").notes
+    assert "line 2 has '#N/A' in n" in note
+    [note] = load("1,a\n2,b\n", table="u").notes
+    assert "line 1 is read as the header" in note
+    assert "--no-header" in note
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -155,7 +177,7 @@ def test_an_existing_table_is_filled_by_name(server, load):
     load("1,5;y;007;1,5;4\n", header=False, decimal=",", delimiter=";")
     assert server.sql("select * from t where id = 4") == [(1.5, "y", "007", "1,5", 4)]
     [note] = load("name,id\nBond,007\n").notes
-    assert "line 2 has '007' in id, which is no plain number, and t declares it INT" in note
+    assert "line 2 has '007' in id, which a number cannot keep, and t declares it INT" in note
 
 
 def test_a_refused_row_is_named_by_its_line_in_the_file(server, load):
@@ -174,10 +196,10 @@ MISTAKES = {
     "padded-title": ("Sales,,,\n,,,\n" + CLEAN, "line 1 looks like a title.* --skip 2"),
     "title-with-a-comma": ("Sales, 2024\n" + CLEAN, "line 1 looks like a title.* --skip 1"),
     "title-over-semicolons": ("Sales, 2024\n" + SEMICOLONS, "line 2 has one field.* --skip"),
-    "windows-1252": (CLEAN.encode("cp1252"), "line 2 is not text in utf-8; .*--encoding"),
+    "windows-1252": (CLEAN.encode("cp1252"), "line 2 is not text in utf-8.*--encoding"),
     "late-bad-byte": (f"a,b\n{FILLER}".encode() + b"1,\xe9\n", "line 20002 is not text"),
     "short-row": (f"a,b\n{FILLER}1\n", "line 20002 has one field.* but line 1 has 2"),
-    "long-row": ("a,b\n1,2\n1,2,3\n", "line 3 has 3 fields"),
+    "long-row": ("a,b\n1,2\n1,2,3,4,5\n1,2\n", "line 3 has 5 fields"),
     "open-quote": (f'a,b\n1,2\n3,"x\n{FILLER}', "line 3 has a quote that is not closed"),
     "stray-quote": ('a,b\n1,"x"y\n', "line 2 has a quote that is not closed"),
     "two-delimiters": ("a;b,c\n1;2,5\n", "line 1 could be split at ',' or at ';'.*--delimiter"),

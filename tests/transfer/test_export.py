@@ -1,12 +1,15 @@
 import contextlib
+import signal
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import sealite
 from sealite.transfer import export_file
-from support.command import run_sealite
+from support import SEALITE
+from support.command import environment, run_sealite
 from support.transfer import contents, make_database
 
 SHOP = Path(__file__).with_name("shop.sql").read_text()
@@ -88,3 +91,17 @@ def test_places_that_cannot_take_it(server, target):
     ]:
         with pytest.raises(sealite.OperationalError, match=complaint):
             export_file(server.profile, path, force=True)
+
+
+def test_sigterm_leaves_no_plaintext_behind(server, tmp_path):
+    """The export is larger than a pipe, so the command is still at work when the signal comes."""
+    server.sql("create table t as select randomblob(2000000)")
+    command = [SEALITE, "export", "--profile", server.profile, "-"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment({"TMPDIR": tmp_path})
+    ) as export:
+        assert export.stdout.read(6) == b"SQLite"
+        assert list(tmp_path.iterdir())
+        export.terminate()
+        export.stdout.read()
+    assert (export.returncode, list(tmp_path.iterdir())) == (128 + signal.SIGTERM, [])

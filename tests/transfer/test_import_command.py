@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -9,8 +10,8 @@ import termios
 import pytest
 
 from support import CHECKOUT, SEALITE
-from support.command import PATIENCE_S, run_sealite
-from support.transfer import make_database
+from support.command import PATIENCE_S, environment, run_sealite
+from support.transfer import make_database, opened
 
 ROW = "x" * 4000
 # Ends itself once `share` of the file is read, and otherwise prints how much its memory grew.
@@ -116,3 +117,18 @@ def test_the_benchmark_runs():
     command = [sys.executable, CHECKOUT / "benchmarks/import_csv.py", "--rows=500", "--runs=1"]
     done = subprocess.run(command, capture_output=True, timeout=PATIENCE_S, check=True)
     assert b"ratio" in done.stdout
+
+
+def test_the_manual_s_examples(server, tmp_path):
+    (tmp_path / "demo").mkdir()
+    server.load_profile().save(tmp_path / "demo/profile.toml")
+    make_database(tmp_path / "shop.db", "create table shop as select 1")
+    (tmp_path / "backup.sql").write_text("create table backup as select 2;")
+    (tmp_path / "March orders.csv").write_text("v\n3\n")
+    manual = (CHECKOUT / "docs/import-export.md").read_text()
+    path = environment({"PATH": f"{SEALITE.parent}:{os.environ['PATH']}"})
+    for language, program in ("sh", ["sh", "-e"]), ("python", [sys.executable]):
+        [code] = re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)
+        subprocess.run([*program, "-c", code], cwd=tmp_path, env=path, check=True)
+    with opened(tmp_path / "copy.db") as db:
+        assert db.execute("select * from shop, backup, orders").fetchall() == [(1, 2, 3)] * 2

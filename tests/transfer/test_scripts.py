@@ -11,6 +11,11 @@ from support.transfer import contents, make_database, opened
 SHOP = Path(__file__).with_name("shop.sql").read_text()
 
 
+@pytest.fixture(scope="module")
+def runtime():
+    return "native"
+
+
 @pytest.fixture
 def load(server, tmp_path):
     def run(script, **options):
@@ -132,7 +137,7 @@ def test_pragmas_that_a_transaction_would_defeat(server, load):
         (b"create trigger r after insert on t begin select 1;", "line 5 begins a statement"),
         (b".mode csv\n", "line 5 is a command of the shell"),
         (b"copy t from stdin;", "line 5 has PostgreSQL's COPY"),
-        (b"\nselect 'Zo\xeb';", "line 6 is not text in utf-8; .* --encoding windows-1252"),
+        (b"\nselect 'Zo\xeb';", "line 6 is not text in utf-8.* --encoding windows-1252"),
     ],
 )
 def test_a_failure_names_its_line_and_undoes_the_script_s_commits(server, load, ending, complaint):
@@ -140,6 +145,11 @@ def test_a_failure_names_its_line_and_undoes_the_script_s_commits(server, load, 
     with pytest.raises(sealite.DatabaseError, match=f"my script.sql: {complaint}"):
         load(start + ending)
     assert server.sql("select * from sqlite_schema") == []
+
+
+def test_foreign_keys_that_cannot_be_turned_off_stop_the_script(load):
+    with pytest.raises(sealite.DataError, match="line 3 turns foreign keys off"):
+        load("pragma foreign_keys = on;\ncreate table t(v);\npragma foreign_keys = off;")
 
 
 def test_a_failure_far_down(server, load):

@@ -1,6 +1,7 @@
 import contextlib
 import shutil
 import sqlite3
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -109,14 +110,14 @@ def test_a_hot_journal_is_rolled_back_in_a_copy(server, source, tmp_path):
 
 
 def test_a_database_in_use_gives_one_snapshot(server, source):
-    with opened(source) as live:
-        live.executescript(
-            "pragma journal_mode = wal; create table a(v); create table b(v);"
-            "insert into a values (1); insert into b values (1)"
-        )
-        import_file(
-            server.profile, source, on_progress=lambda *_: live.execute("update b set v = v + 1")
-        )
+    def run(sql):
+        print(f"{sql}; select 'done';", file=live.stdin, flush=True)
+        assert "done\n" in live.stdout
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["sqlite3", "-bail", source], **pipes) as live:
+        run("pragma journal_mode = wal; create table a as select 1; create table b as select 1 v")
+        import_file(server.profile, source, on_progress=lambda *_: run("update b set v = v + 1"))
     assert server.sql("select * from a, b") == [(1, 1)]
 
 

@@ -64,6 +64,9 @@ def run(options: argparse.Namespace) -> int:
     for note in report.notes:
         print(f"note: {note}", file=sys.stderr)
     if report.columns:
-        print("columns:", ", ".join(f"{name} {kind}" for name, kind in report.columns.items()))
+        columns = ", ".join(f"{name} {kind}" for name, kind in report.columns.items())
+        # The import is committed, so a name that the locale lacks must not fail the command.
+        encoding = sys.stdout.encoding
+        print("columns:", columns.encode(encoding, "replace").decode(encoding))
     print(f"imported {report.rows} {'row' if report.rows == 1 else 'rows'}")
     return 0

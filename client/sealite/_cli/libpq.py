@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealite._pem import strict_identity
 from sealite._session import Session
 from sealite.errors import ConfigurationError, Error
 from sealite.profile import Profile
@@ -30,7 +31,10 @@ def pinned(profile: Profile) -> Iterator[Pin]:
     key = profile.identity.key.stat()
     if key.st_mode & (0o037 if key.st_uid == 0 else 0o077):  # libpq's own rule.
         raise ConfigurationError(f"others can read {profile.identity.key}; run chmod 600 on it")
-    with tempfile.TemporaryDirectory(prefix="sealite-") as name:
+    with (
+        tempfile.TemporaryDirectory(prefix="sealite-") as name,
+        strict_identity(profile.identity) as identity,
+    ):
         root = Path(name, "server.crt")
         root.write_text(ssl.DER_cert_to_PEM_cert(certificate))
         inherited = {
@@ -46,8 +50,8 @@ def pinned(profile: Profile) -> Iterator[Pin]:
             # The weaker modes fall back to plaintext or verify nothing; verify-full wants a name.
             "PGSSLMODE": "verify-ca",
             "PGSSLROOTCERT": str(root),
-            "PGSSLCERT": str(profile.identity.certificate),
-            "PGSSLKEY": str(profile.identity.key),
+            "PGSSLCERT": str(identity.certificate),
+            "PGSSLKEY": str(identity.key),
             "PGGSSENCMODE": "disable",
         }
         if profile.fresh_reads:

@@ -57,6 +57,11 @@ class _Load:
         self._report.columns = dict(zip(self._layout.names, self._types(), strict=True))
         for column in self._columns:
             self._review(column, "so the column is TEXT")
+        if any(column.is_number(column.name) for column in self._columns):
+            self._report.notes.append(
+                f"{self._text.place(self._layout.first_line)} is read as the header, although it "
+                "has a number; if it is a row, pass --no-header"
+            )
 
     def _attempt(self, types: list[str]) -> bool:
         definitions = ", ".join(
@@ -91,10 +96,12 @@ class _Load:
                     f"{', '.join(declared)}; rename it, or pass --no-header or --skip",
                 )
         numeric = [_is_numeric(types[fold(column.name)]) for column in self._columns]
-        self._copy(numeric, self._rows.blocks(self._decimal_commas(numeric)))
         for column, is_numeric in zip(self._columns, numeric, strict=True):
-            if is_numeric:
-                self._review(column, f"and {self._table} declares it {types[fold(column.name)]}")
+            if not is_numeric:
+                column.keep_as_text()
+        self._copy(numeric, self._rows.blocks(self._decimal_commas(numeric)))
+        for column in self._columns:
+            self._review(column, f"and {self._table} declares it {types[fold(column.name)]}")
 
     def _copy(self, numeric: Sequence[bool], blocks: Iterator[str]) -> None:
         names = [quote_name(column.name) for column in self._columns]
@@ -120,10 +127,11 @@ class _Load:
             )
         if column.obstacle:
             line, value = column.obstacle
-            comma = not self._options.decimal and re.fullmatch(r"-?[0-9]+,[0-9]+", value)
+            if not self._options.decimal and re.fullmatch(r"-?[0-9]+,[0-9]+", value):
+                consequence += "; for decimal commas pass --decimal ,"
             self._report.notes.append(
-                f"{self._text.place(line)} has {value[:40]!r} in {column.name}, which is no plain "
-                f"number, {consequence}{'; for decimal commas pass --decimal ,' if comma else ''}"
+                f"{self._text.place(line)} has {value[:40]!r} in {column.name}, "
+                f"which a number cannot keep, {consequence}"
             )
 
     def _types(self) -> list[str]:

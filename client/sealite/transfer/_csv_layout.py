@@ -4,15 +4,17 @@ import csv
 import io
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sealite.errors import DataError, ProgrammingError
 from sealite.transfer._target import fold
-from sealite.transfer._text import MAX_CHARACTERS, Text
+from sealite.transfer._text import Text
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_RECORDS = 50
+_MAX_FIELD_CHARACTERS = 64_000_000  # Or one open quote could draw a whole file into memory.
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 
 Record = tuple[int, list[str]]
@@ -61,7 +63,7 @@ def is_blank(fields: list[str]) -> bool:
 
 def read_records(text: Text, block: str, line: int, delimiter: str, spaced: bool) -> list[Record]:
     """Those that start in `block`, which starts on `line`. The last may go on in `text`."""
-    csv.field_size_limit(MAX_CHARACTERS)
+    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
     lines = list(io.StringIO(block, newline=""))
     source = itertools.chain(lines, iter(text.read_line, ""))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=spaced, strict=True)
@@ -105,7 +107,7 @@ def read_layout(text: Text, options: CsvOptions) -> Layout:
 
 def _sample(block: str, start: int, delimiter: str) -> Iterator[Record]:
     """The first records that are not blank. This is lenient, since the delimiter may be wrong."""
-    csv.field_size_limit(MAX_CHARACTERS)
+    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
     reader = csv.reader(io.StringIO(block, newline=""), delimiter=delimiter)
     line, count = start, 0
     for fields in reader:
@@ -154,7 +156,8 @@ def _check_not_title(text: Text, sample: list[Record]) -> None:
 
     first, fullest = sample[0], max(sample, key=filled)
     unnamed_index = not first[1][0] and filled(first) == len(first[1]) - 1
-    if 2 * filled(first) <= filled(fullest) and not unnamed_index:
+    typical = len(fullest[1]) == statistics.mode(len(fields) for _, fields in reversed(sample))
+    if 2 * filled(first) <= filled(fullest) and typical and not unnamed_index:
         raise text.error(
             first[0],
             f"looks like a title, since line {fullest[0]} has more fields; "

@@ -23,16 +23,18 @@ class Rows:
         """From the first row on. The columns learn from a block before it is yielded."""
         self._text.rewind(self._layout.data_line)
         self.count = self.blank_rows = 0
-        verbatim = not (self._layout.spaced or any(decimal_commas))
+        commas = any(decimal_commas)
+        verbatim = not (self._layout.spaced or (commas and self._layout.delimiter == ","))
         line = self._text.line
         while block := self._text.read_block():
-            match = self._plain_rows().match(block) if verbatim else None
+            match = self._plain_rows(commas).match(block) if verbatim else None
             plain = match[0] if match else ""
             rest = block[len(plain) :]
             records = self._records(rest, line + count_lines(plain)) if rest else []
             self._learn(records)
             self.count += "".join(plain.split('"')[::2]).count("\n") + len(records)
             if plain or records:
+                plain = plain.replace(",", ".") if commas else plain
                 yield plain + self._rewrite(records, decimal_commas)
             line = self._text.line
 
@@ -48,12 +50,14 @@ class Rows:
             line = self._text.line
         return line
 
-    def _plain_rows(self) -> re.Pattern[str]:
+    def _plain_rows(self, decimal_commas: bool) -> re.Pattern[str]:
+        """With `decimal_commas`, they are the only commas in what this matches."""
+        stop = '",' if decimal_commas else '"'
         mark = re.escape(self._layout.delimiter)
         fields = [
             rf'(?:{pattern}|"(?:{pattern}|)"|)'
             if (pattern := column.pattern)
-            else rf'(?:[^{mark}"\r\n]++|"[^"]*+(?:""[^"]*+)*"|)'
+            else rf'(?:[^{mark}{stop}\r\n]++|"[^{stop}]*+(?:""[^{stop}]*+)*"|)'
             for column in self._columns
         ]
         filled = rf'(?=[{mark}" \t]*+\S)'
@@ -79,11 +83,8 @@ class Rows:
 
     def _learn(self, records: list[Record]) -> None:
         for index, column in enumerate(self._columns):
-            if pattern := column.pattern:
-                known = re.compile(pattern).fullmatch
-                for line, fields in records:
-                    if not known(fields[index]):
-                        column.learn(line, fields[index])
+            if column.pattern:
+                column.learn([line for line, _ in records], [row[index] for _, row in records])
 
     def _rewrite(self, records: list[Record], decimal_commas: Sequence[bool]) -> str:
         for index, column in enumerate(self._columns):

@@ -1,13 +1,18 @@
 """The type of a CSV column: the narrowest that loses nothing of any value so far."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 _EXACT_DIGITS = 15
 """A double keeps any number of this many digits."""
+_DOUBLE_DIGITS = 17
+"""Programs write a double with up to this many."""
+_PROOF_OF_DOUBLES = 1000
+"""After this many longer numbers that were all doubles, a column's others go by their length."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _GROUPED = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
-_NUMERAL = re.compile(r"[\s$€£(+-]*[0-9][0-9\s.,'eE+]*[\s$€£%)]*")
+_NUMERAL = re.compile(r"[\s$€£(+-]*+\d[\d\s.,'eE+]*+[\s$€£%)]*+")
 
 
 def _integers(digits: int) -> str:
@@ -15,7 +20,7 @@ def _integers(digits: int) -> str:
 
 
 class Column:
-    """`pattern` matches values that cannot change the type, and `learn` takes all others."""
+    """A value that matches `pattern` cannot change the type. `learn` must see all others."""
 
     def __init__(self, name: str, decimal: str | None, points_may_group: bool) -> None:
         self.name = name
@@ -26,6 +31,7 @@ class Column:
         self._mark = decimal or "."
         self._points_may_group = points_may_group
         self._empty = self._integer = self._real = True
+        self._doubles = 0
         self._number = re.compile(
             rf"-?(?:0|[1-9][0-9]*)(?:[{self._mark}][0-9]+(?:[eE][+-]?[0-9]{{1,3}})?"
             r"|[eE][+-][0-9]{1,3})?"
@@ -48,22 +54,37 @@ class Column:
             return None
         if self.doubt:
             return f"{_GROUPED}|{_integers(_EXACT_DIGITS)}"
-        short = rf"(?![0-9{self._mark}]{{{_EXACT_DIGITS + 1}}})"
-        return rf"-?{short}(?:0|[1-9][0-9]*+)(?:[{self._mark}][0-9]++|)"
+        digits = _DOUBLE_DIGITS if self._doubles >= _PROOF_OF_DOUBLES else _EXACT_DIGITS
+        mark = f"[{self._mark}]"
+        large = rf"(?![0-9{self._mark}]{{{digits + 2}}})[1-9][0-9]{{0,14}}+{mark}[0-9]++"
+        small = rf"0{mark}(?=[0-9])0{{0,9}}+[0-9]{{0,{digits}}}+"
+        return rf"-?(?:{large}|{small})(?:[eE][+-][0-9][0-9]|)|{_integers(_EXACT_DIGITS)}"
 
-    def learn(self, line: int, value: str) -> None:
-        if not value or not (self._integer or self._real):
-            return
-        self._integer = self._integer and _is_integer(value)
-        self._real = self._real and self._is_real(value)
-        if not (self._integer or self._real):
-            self.doubt = None
-            if not self._empty or _NUMERAL.fullmatch(value):
-                self.obstacle = line, value
-        elif self._points_may_group and not _INTEGER.fullmatch(value):
-            self._points_may_group = bool(re.fullmatch(_GROUPED, value))
-            self.doubt = (self.doubt or (line, value)) if self._points_may_group else None
-        self._empty = False
+    def keep_as_text(self) -> None:
+        self._empty = self._integer = self._real = False
+
+    def learn(self, lines: Sequence[int], values: Sequence[str]) -> None:
+        known = re.compile(f"{self.pattern}|").fullmatch
+        for line, value in zip(lines, values, strict=True):
+            if known(value):
+                continue
+            self._integer = self._integer and _is_integer(value)
+            self._real = self._real and self._is_real(value)
+            first, self._empty = self._empty, False
+            if not (self._integer or self._real):
+                self.doubt = None
+                if not first or 2 * sum(map(self.is_number, values)) >= sum(map(bool, values)):
+                    self.obstacle = line, value
+                return
+            self._doubles += sum(map(str.isdigit, value.lstrip("-0.,"))) > _EXACT_DIGITS
+            if self._points_may_group and not _INTEGER.fullmatch(value):
+                self._points_may_group = bool(re.fullmatch(_GROUPED, value))
+                self.doubt = (self.doubt or (line, value)) if self._points_may_group else None
+
+    @staticmethod
+    def is_number(value: str) -> bool:
+        """To a person, in any style."""
+        return bool(_NUMERAL.fullmatch(value))
 
     def with_point(self, value: str) -> str:
         """A number as SQLite reads it."""

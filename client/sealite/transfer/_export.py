@@ -26,7 +26,9 @@ def export_file(
     on_progress: Progress | None = None,
 ) -> None:
     """Write one snapshot to a file that only its owner can read. It appears whole or not at all."""
-    target = Path(os.path.realpath(path))
+    target = Path(path)
+    if target.is_symlink() and target.is_file():
+        target = target.resolve()
     _check_target(target, force)
     with _exported(profile, target.parent, on_progress) as draft:
         sync(draft)

@@ -62,13 +62,15 @@ def import_file(
                     target, source, name, lambda rows, of: progress(size * rows // (of or 1), size)
                 )
         csv = csv or CsvOptions()
+        # Bytes of a file's name that are not UTF-8 cannot be part of a table's.
+        table = (csv.table or Path(name).stem).encode(errors="replace").decode()
         if format == "csv" and piped and not csv.table:
             raise ProgrammingError("name the table for standard input with --table")
         with source.open("rb") as file, open_target(profile) as target:
             text = Text(file, name, encoding, progress)
             if format == "sql":
                 return load_script(target, text)
-            return load_csv(target, text, csv.table or Path(name).stem, csv)
+            return load_csv(target, text, table, csv)
 
 
 @contextlib.contextmanager

@@ -90,6 +90,12 @@ class _Script:
             case "vacuum":
                 self._skip(statement, "VACUUM")
                 return None
+            case "pragma" if self._turns_off_foreign_keys(statement):
+                problem = (
+                    "turns foreign keys off, which the import's transaction cannot do, so a DROP "
+                    "or DELETE could cascade; set them once at the top, or use sealite shell"
+                )
+                raise self._refuse(statement, problem)
             case "pragma" if _pragma(statement) in _UNUSABLE_PRAGMAS:
                 self._skip(statement, f"PRAGMA {_pragma(statement)}")
                 return None
@@ -102,6 +108,14 @@ class _Script:
                 others = self._other_sequences
                 return f"DELETE FROM sqlite_sequence WHERE name || ' ' || seq NOT IN ({others})"
         return statement.sql
+
+    def _turns_off_foreign_keys(self, statement: Statement) -> bool:
+        return (
+            _pragma(statement) == "foreign_keys"
+            and not {"0", "off", "no", "false"}.isdisjoint(statement.words())
+            and self._begin_line is None
+            and self._target.query("PRAGMA foreign_keys") == [(1,)]
+        )
 
     def _check_alone(self, statement: Statement) -> None:
         """The server never sees it. Without its semicolon, it would take the next one with it."""

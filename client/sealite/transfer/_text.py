@@ -10,8 +10,6 @@ from sealite.admin import Progress
 from sealite.errors import DataError, OperationalError, ProgrammingError
 
 BLOCK_CHARACTERS = 1 << 16
-MAX_CHARACTERS = 1_000_000_000
-"""SQLite's limit on a statement and on a value."""
 
 # A decoder's error does not say which line it is in. A NUL, which no text has, marks the place.
 _AS_NUL = "sealite.nul"
@@ -74,7 +72,7 @@ class Text:
         if "\0" in text:
             raise self.error(
                 self.line + count_lines(text[: text.index("\0")]),
-                f"is not text in {self._encoding.removesuffix('-sig')}; "
+                f"is not text in {self._encoding.removesuffix('-sig')}, or has a NUL; "
                 "name the file's encoding, as in --encoding windows-1252",
             )
         if self.line == 1:
