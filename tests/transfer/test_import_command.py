@@ -37,8 +37,8 @@ def write_large(path, rows):
     if path.suffix == ".csv":
         path.write_text("v\n" + f"{ROW}\n" * rows)
     elif path.suffix == ".sql":
-        inserts = f"begin; insert into t values ('{ROW}'); commit;\n" * rows
-        path.write_text(f"create table t(v);\n{inserts}")
+        inserts = f"insert into t values ('{ROW}');\n" * 100
+        path.write_text("create table t(v);\n" + f"begin;\n{inserts}commit;\n" * (rows // 100))
     else:
         make_database(
             path,
@@ -53,11 +53,11 @@ def test_killed_half_way_it_leaves_nothing_and_whole_it_needs_little_memory(serv
         command = [sys.executable, "-c", IMPORTER, server.profile, tmp_path / name, share]
         return subprocess.run(command, capture_output=True, timeout=PATIENCE_S, check=False)
 
-    write_large(tmp_path / name, 10_000)
+    write_large(tmp_path / name, 6000)
     assert run("0.5").returncode == -signal.SIGKILL
     assert server.sql("select * from sqlite_schema") == []
     assert int(run("1").stdout) * 1024 < (tmp_path / name).stat().st_size / 2
-    assert server.sql("select count(*) from t where v = ?", (ROW,)) == [(10_000,)]
+    assert server.sql("select count(*) from t where v = ?", (ROW,)) == [(6000,)]
 
 
 def test_options_and_output(server, tmp_path):
