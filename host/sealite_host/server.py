@@ -6,12 +6,12 @@ import queue
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn, Self
 
 from sealite.errors import NAMED_ERRORS, Error, OperationalError
+from sealite_host.threads import start_thread
 
 _PR_SET_PDEATHSIG = 1
 _STOP_TIMEOUT_S = 30
@@ -53,8 +53,7 @@ class Server:
         }
         self._listening = False
         self._error: str | None = None
-        self._relay = threading.Thread(target=self._read_output, daemon=True)
-        self._relay.start()
+        self._relay = start_thread(self._read_output)
 
     def __enter__(self) -> Self:
         return self

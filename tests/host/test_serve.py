@@ -1,6 +1,9 @@
 """`sealite serve`: a build on a host's directory, with no owner's key at hand."""
 
 import contextlib
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +67,11 @@ def test_faults_can_be_injected_into_the_server(deployment, tmp_path):
     assert "killed by signal 9" in host.log
     host.env.clear()
     host.start(build, state="empty")
+
+
+def test_a_signal_stops_it_whichever_thread_the_kernel_tries_first(deployment):
+    host = deployment.host().start(deployment.build(deployment.charter("alice")))
+    threads = sorted(int(task.name) for task in Path(f"/proc/{host.process.pid}/task").iterdir())
+    threads.remove(host.process.pid)
+    os.kill(threads[0], signal.SIGTERM)
+    assert host.wait() == 0

@@ -4,10 +4,11 @@ import contextlib
 import hmac
 import os
 import socket
-import threading
+from functools import partial
 from typing import Self
 
 from sealite_host.simulated.platform import Platform
+from sealite_host.threads import start_thread
 
 _TOKEN_BYTES = 32
 _REPORT_DATA_BYTES = 64
@@ -36,13 +37,13 @@ class PlatformService:
 
     def start(self) -> None:
         """Begin to answer. Requests that came earlier have waited."""
-        threading.Thread(target=self._accept, daemon=True).start()
+        start_thread(self._accept)
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
                 connection, _ = self._listener.accept()
-                threading.Thread(target=self._answer, args=(connection,), daemon=True).start()
+                start_thread(partial(self._answer, connection))
 
     def _answer(self, connection: socket.socket) -> None:
         connection.settimeout(_REQUEST_TIMEOUT_S)
