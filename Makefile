@@ -2,6 +2,7 @@
 # make test        set up, then run every test
 # make test-long   the long modes: a million crash points, a database past 4 GiB, more fuzzing
 # make build       set up only
+# make SGX=1       the signed enclave for CHARTER (charter.toml), in build/enclave
 # make lint        formatting and static checks; `make format` fixes what it can
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -56,3 +57,5 @@ clean:
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
+
+include mk/enclave.mk

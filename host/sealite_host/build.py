@@ -11,17 +11,19 @@ import tomli_w
 from sealite._files import sync
 from sealite._installation import server_binary
 from sealite._settings import Settings
+from sealite._version import VERSION
 from sealite.errors import ConfigurationError
 from sealite_host.runtime import NATIVE, RUNTIMES, SGX, platform_of
 from sealite_host.simulated.platform import measure
-from sealite_manifest import gramine
+from sealite_manifest import gramine, inputs
 from sealite_manifest.charter import Charter
 
 SERVER, CHARTER, COUNTER = Path("sealite-server"), Path("charter.bin"), Path("counter")
 """As the manifest names them: relative to the directory in which the server starts."""
 
 _RECORD = "build.toml"
-_MEASUREMENT_BYTES = 32
+_INPUTS = ("sealite", "compilers", "gramine", "packages", "files")
+_DIGEST_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Build:
     measurement: bytes
     counter_kind: str
     tpm_device: Path | None
+    gramine_version: str | None
+    digests: dict[Path, bytes]
+    """Of each file that the server is made of. Gramine's are outside the build, and absolute."""
 
     @classmethod
     def load(cls, directory: Path) -> Self:
@@ -42,12 +47,16 @@ class Build:
         record = Settings.load(directory / _RECORD, "build's record", known)
         if record.text("runtime") not in RUNTIMES:
             raise record.error("runtime", f"must be one of {', '.join(RUNTIMES)}")
+        made_with = record.table("inputs", _INPUTS) if "inputs" in record else None
+        files = made_with.tables("files", ("path", "sha256")) if made_with else []
         return cls(
             directory.absolute(),
             record.text("runtime"),
-            record.hex("measurement", _MEASUREMENT_BYTES),
+            record.hex("measurement", _DIGEST_BYTES),
             record.text("counter"),
             record.path("tpm_device") if "tpm_device" in record else None,
+            made_with.text("gramine") if made_with and "gramine" in made_with else None,
+            {Path(file.text("path")): file.hex("sha256", _DIGEST_BYTES) for file in files},
         )
 
 
@@ -101,28 +110,52 @@ def _assemble(
     shutil.copy(server_binary(), draft / SERVER)
     (draft / CHARTER).write_bytes(compiled)
     charter.save(draft / "charter.toml")
+    made_with: dict[str, Any] = {"sealite": VERSION, "compilers": inputs.compilers(draft / SERVER)}
+    files = [SERVER, CHARTER]
     if runtime != NATIVE:
+        installation = _installed_gramine(runtime)
         counter = COUNTER if charter.counter.kind == "file" else None
-        libraries = _copy_libraries(draft)
-        gramine.render(draft, SERVER, platform_of(runtime), counter, tpm_device, libraries)
+        libraries = _render(draft, platform_of(runtime), counter, tpm_device)
+        made_with |= {"gramine": installation.version, "packages": inputs.packages(libraries)}
+        files = [*gramine.measured_files(draft), installation.pal]
     if signing_key:
         measurement = gramine.sign(draft, signing_key)
     else:
         measurement = measure(draft / SERVER, compiled, runtime)
-    record: dict[str, Any] = {
+    files += sorted(path.relative_to(draft) for path in draft.glob("*.manifest*"))
+    digests = [{"path": str(path), "sha256": inputs.sha256(draft / path).hex()} for path in files]
+    return {
         "runtime": runtime,
         "measurement": measurement.hex(),
         "counter": charter.counter.kind,
+        **({"tpm_device": str(tpm_device)} if tpm_device else {}),
+        "inputs": {**made_with, "files": digests},
     }
-    if tpm_device:
-        record["tpm_device"] = str(tpm_device)
-    return record
 
 
-def _copy_libraries(draft: Path) -> dict[str, Path]:
+def _installed_gramine(runtime: str) -> gramine.Installation:
+    command = shutil.which(runtime)
+    if command is None:
+        raise ConfigurationError(
+            f"{runtime} is not on PATH; install Gramine, or simulate SGX with --runtime {NATIVE}"
+        )
+    installation = gramine.Installation.of(Path(command))
+    if installation is None:
+        raise ConfigurationError(f"{command} is not Gramine's own script; put that first on PATH")
+    return installation
+
+
+def _render(draft: Path, platform: str, counter: Path | None, device: Path | None) -> list[Path]:
+    """Write a manifest over copies of the system's libraries, and return the originals."""
+    originals = gramine.shared_libraries(server_binary())
+    copies = {name: Path("lib", name) for name in originals}
     (draft / "lib").mkdir()
-    copies = {}
-    for name, path in gramine.shared_libraries(server_binary()).items():
-        copies[name] = Path("lib", name)
-        shutil.copy(path, draft / copies[name])
-    return copies
+    for name, copy in copies.items():
+        shutil.copy(originals[name], draft / copy)
+    gramine.render(draft, SERVER, platform, counter, device, copies)
+    measured = gramine.measured_files(draft)
+    for name, copy in copies.items():
+        if copy not in measured:  # Gramine has a C library of its own.
+            (draft / copy).unlink()
+            del originals[name]
+    return list(originals.values())

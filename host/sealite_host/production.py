@@ -64,7 +64,9 @@ def _check_counter(build: Build, given: Counter | None, directory: Path) -> Coun
 
 def _check_runtime(build: Build) -> None:
     if build.runtime != NATIVE and not shutil.which(build.runtime):
-        raise ConfigurationError(f"{build.runtime} is not on PATH; install Gramine")
+        raise ConfigurationError(
+            f"{build.runtime} is not on PATH; install Gramine, and run `sealite doctor BUILD`"
+        )
 
 
 def _make_directory(build: Build, directory: Path) -> None:

@@ -4,18 +4,23 @@ import re
 import subprocess
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from sealite._files import PRIVATE, replace_file
 from sealite._installation import manifest_template
+from sealite._settings import read_file
 from sealite.errors import ConfigurationError
+from sealite_manifest import lint
 
 APPLICATION = "sealite"
 """Gramine finds sealite.manifest, sealite.manifest.sgx and sealite.sig by this name."""
 
+_KEY_BITS, _KEY_EXPONENT = 3072, 3  # SGX takes no other RSA key.
 _LDD_LINE = re.compile(r"^\s*(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
 
 
@@ -39,11 +44,37 @@ def render(
     defines = [f"--define={name}={value}" for name, value in variables.items()]
     manifest = f"{APPLICATION}.manifest"
     _run(directory, "gramine-manifest", *defines, str(manifest_template()), manifest)
+    if found := lint.problems(_load(directory), platform, counter, device):
+        (directory / manifest).unlink()
+        raise ConfigurationError(f"{manifest_template()} is unsafe: {'; '.join(found)}")
     return directory / manifest
+
+
+def measured_files(directory: Path) -> list[Path]:
+    """Those that the manifest in `directory` pins by their digests, as it names them."""
+    manifest = _load(directory)
+    files = (*manifest["sgx"]["trusted_files"], manifest["loader"]["entrypoint"])
+    return [Path(file["uri"].removeprefix("file:")) for file in files]
+
+
+@dataclass(frozen=True)
+class Installation:
+    version: str
+    pal: Path
+    """The part of Gramine that is loaded first, and that no manifest names."""
+
+    @classmethod
+    def of(cls, command: Path) -> Self | None:
+        """Read, and do not run, the script that is gramine-sgx or gramine-direct."""
+        script = command.read_text(errors="replace")
+        version = re.search(r'"Gramine (\d[^"]*)"', script)
+        pal = re.search(r"^LIBPAL_PATH=(.+)$", script, re.MULTILINE)
+        return cls(version[1], Path(pal[1])) if version and pal else None
 
 
 def sign(directory: Path, key: Path) -> bytes:
     """Sign the manifest that was rendered into `directory`, and return its MRENCLAVE."""
+    _check_signing_key(key)
     _run(
         directory,
         "gramine-sgx-sign",
@@ -58,8 +89,7 @@ def sign(directory: Path, key: Path) -> bytes:
 
 
 def create_signing_key(path: Path) -> None:
-    """SGX takes only 3072-bit RSA keys with the exponent 3."""
-    pem = rsa.generate_private_key(public_exponent=3, key_size=3072).private_bytes(
+    pem = rsa.generate_private_key(_KEY_EXPONENT, _KEY_BITS).private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     replace_file(path, pem, PRIVATE)
@@ -74,6 +104,25 @@ def shared_libraries(binary: Path) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
+def _check_signing_key(path: Path) -> None:
+    try:
+        key = serialization.load_pem_private_key(read_file(path, "signing key"), password=None)
+    except (ValueError, TypeError):
+        key = None
+    if not (
+        isinstance(key, rsa.RSAPrivateKey)
+        and (key.key_size, key.public_key().public_numbers().e) == (_KEY_BITS, _KEY_EXPONENT)
+    ):
+        raise ConfigurationError(
+            f"{path} is not an unencrypted {_KEY_BITS}-bit RSA key with the exponent "
+            f"{_KEY_EXPONENT}; make one with gramine-sgx-gen-private-key"
+        )
+
+
+def _load(directory: Path) -> lint.Manifest:
+    return tomllib.loads((directory / f"{APPLICATION}.manifest").read_text(encoding="utf-8"))
+
+
 def _run(directory: Path, *command: str) -> str:
     try:
         result = subprocess.run(
@@ -85,7 +134,8 @@ def _run(directory: Path, *command: str) -> str:
             check=False,
         )
     except FileNotFoundError:
-        raise ConfigurationError(f"{command[0]} is not on PATH; install it") from None
+        package = "Gramine" if command[0].startswith("gramine") else "it"
+        raise ConfigurationError(f"{command[0]} is not on PATH; install {package}") from None
     if result.returncode != 0:
         raise ConfigurationError(f"{command[0]} failed: {(result.stderr or result.stdout).strip()}")
     return result.stdout

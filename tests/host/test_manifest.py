@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sealite._installation import manifest_template, server_binary
+from sealite.errors import ConfigurationError
 from sealite_manifest import gramine
 
 
@@ -34,6 +35,7 @@ def test_the_host_controls_only_what_cannot_hurt(tmp_path, platform, attestation
     assert loader["argv"][1:] == [platform]
     assert {name for name, value in loader["env"].items() if not isinstance(value, str)} == {
         "SEALITE_LISTEN",
+        "SEALITE_AWAIT",
         "SEALITE_PLATFORM",
         "SEALITE_PLATFORM_TOKEN",
     }
@@ -58,3 +60,13 @@ def test_mrenclave_follows_the_charter_and_not_the_directory(tmp_path):
         return gramine.sign(tmp_path / name, tmp_path / "key")
 
     assert mrenclave("here", b"one") == mrenclave("there", b"one") != mrenclave("other", b"two")
+
+
+@needs("gramine-manifest")
+def test_an_unsafe_template_leaves_no_manifest(tmp_path, monkeypatch):
+    template = tmp_path / "template"
+    template.write_text(manifest_template().read_text().replace("debug = false", "debug = true"))
+    monkeypatch.setattr(gramine, "manifest_template", lambda: template)
+    with pytest.raises(ConfigurationError, match=r"sgx\.debug must be false"):
+        render(tmp_path, "sgx")
+    assert not list(tmp_path.glob("*.manifest"))

@@ -2,21 +2,18 @@
 
 import contextlib
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
 import sealite
+from sealite._installation import server_binary
 from sealite.admin import Admin
+from sealite_host.counters.uri import parse_counter
 from support.builds import rebuilt_server, traced_server
-from support.deployment import Deployment
-
-
-@pytest.fixture
-def deployment(tmp_path):
-    with Deployment(tmp_path) as made:
-        yield made
+from support.counter_services import counter_service
 
 
 def create(deployment, build, host):
@@ -75,3 +72,66 @@ def test_a_signal_stops_it_whichever_thread_the_kernel_tries_first(deployment):
     threads.remove(host.process.pid)
     os.kill(threads[0], signal.SIGTERM)
     assert host.wait() == 0
+
+
+def test_lost_files_end_it_with_a_named_status_unless_a_restore_is_awaited(deployment, tmp_path):
+    # The script records what the server is told, and nothing here depends on what it does then.
+    told, server = tmp_path / "told", server_binary()
+    recorder = tmp_path / "recorder"
+    recorder.write_text(f'#!/bin/sh\necho "${{SEALITE_AWAIT-unset}}" >>{told}\nexec {server} "$@"')
+    recorder.chmod(0o755)
+    build = deployment.build(deployment.charter("alice"), server=recorder)
+    host = deployment.host()
+    host.env["SEALITE_AWAIT"] = "unlock"
+    old = host.start(build).stored()
+    create(deployment, build, host)
+    assert host.stop() == 0
+    value = host.counter.read_bytes()
+
+    host.put_back(old | {host.counter: value})
+    assert host.try_start(build) in (10, 11), host.log  # The server's own word.
+    shutil.rmtree(host.data)
+    assert host.try_start(build) == sealite.TamperError.exit_status
+    assert not host.data.exists()
+
+    host.try_start(build, "--await", "restore")
+    host.kill()
+    assert host.stored() == old | {host.counter: value}
+    assert told.read_text().split() == ["unset", "unset", "restore"]
+
+    (host.data / "root").write_bytes(b"data")
+    host.counter.unlink()
+    assert host.try_start(build) == sealite.CounterError.exit_status
+    assert not host.counter.exists()
+
+
+def test_mistakes_leave_a_running_server_alone(deployment):
+    build = deployment.build(deployment.charter("alice"))
+    host = deployment.host().start(build)
+    for directory, options, listen, status, message in [
+        (host.directory, (), "127.0.0.1:0", 1, "in use by another server"),
+        (None, (), host.address, 1, "choose another port"),
+        (None, ("--counter", "tpm:device"), "127.0.0.1:0", 13, "of the kind file, not tpm"),
+        (build / "host", (), "127.0.0.1:0", 1, "keep the data apart"),
+    ]:
+        other = deployment.host(directory)
+        other.log_file = deployment.directory / "other.log"
+        assert other.try_start(build, *options, listen=listen) == status, other.log
+        assert message in other.log
+    create(deployment, build, host)
+
+
+@pytest.mark.parametrize("kind", ["etcd", "tpm"])
+def test_a_service_that_the_charter_pinned_keeps_the_counter(deployment, runtime, kind, tmp_path):
+    (tmp_path / kind).mkdir()
+    with counter_service(kind, tmp_path / kind) as service:
+        charter = deployment.charter("alice", counter=service.uri)
+        options = ["--tpm-device=none"] if kind == "tpm" else []
+        build = deployment.build(charter, *options, runtime=runtime)
+        location = service.uri.partition("?")[0]  # The host is given no credentials.
+        host = deployment.host().start(build, "--counter", location, state="empty")
+        with Admin(deployment.profile(build, "alice", host)) as admin:
+            admin.create(parse_counter(service.uri).credentials(deployment.keys))
+        assert host.await_state("serving").stop() == 0
+    assert not host.counter.exists()
+    assert "the counter is a file" not in host.log

@@ -21,8 +21,8 @@ from support.command import wait_until
 from support.instance import Launcher
 
 
-def sealite_here(*arguments, env=None):
-    """Run a command that must succeed, and return its standard output."""
+def sealite_here(*arguments, env=None, status=0):
+    """Run a command that must end in `status`. Return what it printed: stdout, then stderr."""
     output, errors = io.StringIO(), io.StringIO()
     with (
         mock.patch("sys.argv", ["sealite", *map(str, arguments)]),
@@ -31,11 +31,12 @@ def sealite_here(*arguments, env=None):
         contextlib.redirect_stderr(errors),
     ):
         try:
-            status = _cli.main()
+            ended = _cli.main()
         except SystemExit as usage:
-            status = usage.code
-    assert status == 0, errors.getvalue()
-    return output.getvalue()
+            ended = usage.code
+    printed = output.getvalue() + errors.getvalue()
+    assert ended == status, printed
+    return printed
 
 
 class Host(Launcher):
