@@ -45,7 +45,7 @@ sl_status sl_platform_open_sgx(const char *directory, sl_platform *platform) {
     char bytes[32];
     sl_writer type = sl_writer_of(bytes, sizeof bytes);
     SL_TRY(read_file(platform, "attestation_type", sizeof bytes - 1, &type));
-    if (type.size < 4 || memcmp(bytes, "dcap", 4) != 0)
+    if (type.size != 4 || memcmp(bytes, "dcap", 4) != 0)
         return sl_fail(SL_ATTESTATION, "this is not an SGX enclave with DCAP attestation");
     SL_TRY(read_sealing_key(platform));
     return sl_platform_measure(platform);
