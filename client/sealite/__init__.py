@@ -4,8 +4,18 @@ with sealite.connect("demo/profile.toml") as db:
     db.execute("select ?", (1,)).fetchall()
 """
 
+import sqlite3 as _sqlite3
+from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES, PrepareProtocol, complete_statement
+
+from sealite._local_only import enable_callback_tracebacks
+from sealite._statement import LEGACY_TRANSACTION_CONTROL
 from sealite._version import VERSION as __version__  # noqa: N811
 from sealite.adaptation import (
+    BINARY,
+    DATETIME,
+    NUMBER,
+    ROWID,
+    STRING,
     Binary,
     Date,
     DateFromTicks,
@@ -14,6 +24,7 @@ from sealite.adaptation import (
     Timestamp,
     TimestampFromTicks,
     register_adapter,
+    register_converter,
 )
 from sealite.connection import Connection, connect
 from sealite.cursor import Cursor
@@ -43,8 +54,19 @@ from sealite.row import Row
 apilevel = "2.0"
 paramstyle = "qmark"
 threadsafety = 2
+# The oldest SQLite that a server runs. For a given server's, select sqlite_version().
+sqlite_version = "3.40.0"
+sqlite_version_info = (3, 40, 0)
 
 __all__ = [
+    "BINARY",
+    "DATETIME",
+    "LEGACY_TRANSACTION_CONTROL",
+    "NUMBER",
+    "PARSE_COLNAMES",
+    "PARSE_DECLTYPES",
+    "ROWID",
+    "STRING",
     "AttestationError",
     "Binary",
     "CommitUnknownError",
@@ -63,6 +85,7 @@ __all__ = [
     "LockedError",
     "NotSupportedError",
     "OperationalError",
+    "PrepareProtocol",
     "Profile",
     "ProgrammingError",
     "Row",
@@ -76,8 +99,20 @@ __all__ = [
     "Warning",
     "__version__",
     "apilevel",
+    "complete_statement",
     "connect",
+    "enable_callback_tracebacks",
     "paramstyle",
     "register_adapter",
+    "register_converter",
+    "sqlite_version",
+    "sqlite_version_info",
     "threadsafety",
 ]
+
+
+def __getattr__(name: str) -> int:
+    """SQLite's constants, such as SQLITE_BUSY."""
+    if not name.startswith("SQLITE_"):
+        raise AttributeError(f"module 'sealite' has no attribute {name!r}")
+    return int(getattr(_sqlite3, name))

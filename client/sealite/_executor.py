@@ -3,14 +3,16 @@
 import itertools
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from sealite import _messages
 from sealite._replies import Reply
 from sealite._session import Session
 from sealite._statement import Parameters, Statement
-from sealite.errors import Error, ProgrammingError
+from sealite._values import decode_row
+from sealite.errors import Error, OperationalError, ProgrammingError
 
 _UNNAMED = b""
 # A fetch starts small, for callers who want one row, and grows for those who want them all.
@@ -24,10 +26,13 @@ _PIPELINE_BYTES = 1 << 18
 class Result:
     """One run of a statement. Rows that are still on the server wait in a named portal."""
 
+    executor: "Executor"
     statement: Statement
     portal: bytes | None
     columns: list[str] = field(default_factory=list)
+    declared_types: list[str] = field(default_factory=list)
     changes: int = 0
+    last_insert_rowid: int = 0
     rows: deque[bytes] = field(default_factory=deque)
     fetch_rows: int = _FIRST_FETCH_ROWS
     error: Error | None = None
@@ -53,11 +58,17 @@ class Executor:
             statement = self._take(sql)
             # A write is read to its end at once: until then it would not be committed.
             streams = statement.readonly and statement.has_columns
-            result = Result(statement, next(self._names) if streams else None)
+            result = Result(self, statement, next(self._names) if streams else None)
             try:
                 portal = result.portal or _UNNAMED
+                try:
+                    values = statement.encode(parameters)
+                except Exception:
+                    if self._begins(statement, begin):  # As sqlite3 does, before it binds.
+                        self._run(statement, b"", begin).check()
+                    raise
                 request = (
-                    _messages.bind(portal, statement.name, statement.encode(parameters))
+                    _messages.bind(portal, statement.name, values)
                     + _messages.describe_portal(portal)
                     + _messages.execute(portal, result.fetch_rows if streams else 0)
                 )
@@ -67,8 +78,9 @@ class Executor:
             except BaseException:
                 self._release(result)
                 raise
-            result.columns = reply.columns
+            result.columns, result.declared_types = reply.columns, reply.declared_types
             result.changes = self._session.state.changes
+            result.last_insert_rowid = self._session.state.last_insert_rowid
             self._absorb(result, reply)
             return result
 
@@ -93,9 +105,24 @@ class Executor:
             request = _messages.query(sql)
             self._session.exchange(request, may_commit=True, on_row=lambda _: None).check()
 
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        """The few rows of a read, in one round trip."""
+        with self._lock:
+            reply = self._session.exchange(_messages.query(sql)).check()
+            return [decode_row(body, reply.columns) for body in reply.rows]
+
+    def export(self, write: Callable[[bytes], object]) -> None:
+        with self._lock:
+            self._session.exchange(_messages.query("SEALITE EXPORT"), on_row=write).check()
+
     def next_row(self, result: Result) -> bytes | None:
         if not result.rows and result.portal:
             with self._lock:
+                if not self._session.is_open:
+                    raise OperationalError(
+                        "the connection was lost, and with it the rest of this cursor's rows; "
+                        "run the query again"
+                    )
                 request = _messages.execute(result.portal, result.fetch_rows)
                 self._absorb(result, self._exchange(request))
         if result.rows:
@@ -120,25 +147,28 @@ class Executor:
         with self._lock:
             self._session.close()
 
+    def _begins(self, statement: Statement, begin: str | None) -> bool:
+        return bool(begin) and statement.is_dml and not self._session.state.in_transaction
+
     def _run(self, statement: Statement, request: bytes, begin: str | None) -> Reply:
-        in_transaction = self._session.state.in_transaction
-        if begin and statement.is_dml and not in_transaction:
+        if begin and self._begins(statement, begin):
             # If this fails, the server skips the rest of the request.
             opening = _messages.parse(_UNNAMED, begin) + _messages.bind(_UNNAMED, _UNNAMED)
-            return self._exchange(opening + _messages.execute(_UNNAMED) + request)
-        return self._exchange(request, statement.may_commit(in_transaction))
+            return self._exchange(opening + _messages.execute(_UNNAMED) + request, may_begin=True)
+        may_commit = statement.may_commit(self._session.state.in_transaction)
+        return self._exchange(request, may_commit, statement.keyword in ("BEGIN", "SAVEPOINT"))
 
-    def _exchange(self, request: bytes, may_commit: bool = False) -> Reply:
+    def _exchange(self, request: bytes, may_commit: bool = False, may_begin: bool = False) -> Reply:
         self._collect()
-        closes = b"".join(self._closes)
+        request = b"".join(self._closes) + request + _messages.SYNC
         self._closes.clear()
-        return self._session.exchange(closes + request + _messages.SYNC, may_commit=may_commit)
+        return self._session.exchange(request, may_commit=may_commit, may_begin=may_begin)
 
     def _absorb(self, result: Result, reply: Reply) -> None:
         result.rows.extend(reply.rows)
         result.error = reply.error
         if reply.suspended and not reply.error:
-            fitting = _FETCH_BYTES * len(reply.rows) // sum(map(len, reply.rows))
+            fitting = _FETCH_BYTES * len(reply.rows) // max(sum(map(len, reply.rows)), 1)
             result.fetch_rows = max(1, min(fitting, 4 * result.fetch_rows, _MAX_FETCH_ROWS))
         else:
             self._release(result)

@@ -1,5 +1,6 @@
 """What the server's messages mean. No I/O happens here."""
 
+import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ _HEADER = struct.Struct("!cI")
 _LENGTH = struct.Struct("!i")
 _COLUMN = struct.Struct("!IHIhiH")  # table, attribute, type, size, modifier, format
 _STATEMENT_NOTICE = "SL001"
+_POSITION = re.compile(rb"\d{1,20}:[0-9a-f]{32}:\d{1,20}")
 # ParseComplete, BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse,
 # CopyInResponse, CopyOutResponse, CopyDone
 _ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I", b"G", b"H", b"c")
@@ -39,6 +41,7 @@ class Reply:
     rows: list[bytes] = field(default_factory=list)
     """DataRow bodies, for `split_row`, or CopyData. Empty if a handler took them."""
     columns: list[str] = field(default_factory=list)
+    declared_types: list[str] = field(default_factory=list)
     statement_facts: list[str] = field(default_factory=list)
     """The words of the notice that describes a statement."""
     changes: list[int] = field(default_factory=list)
@@ -97,13 +100,15 @@ class Decoder:
                     counts = map(int, value.split())
                     state.changes, state.total_changes, state.last_insert_rowid = counts
                 elif name == b"sealite.position":
+                    if not _POSITION.fullmatch(value):
+                        raise ValueError(value)
                     state.position = value.decode()
                 elif name == b"sealite.transfer_bytes":
                     state.transfer_bytes = int(value)
             case b"T":
-                reply.columns = _column_names(body)
+                reply.columns, reply.declared_types = _columns(body)
             case b"n":
-                reply.columns = []
+                reply.columns, reply.declared_types = [], []
             case b"s":
                 reply.suspended = True
             case b"E":
@@ -123,14 +128,19 @@ class Decoder:
 def split_row(body: bytes) -> list[bytes | None]:
     values: list[bytes | None] = []
     position = 2
-    for _ in range(int.from_bytes(body[:2])):
-        (length,) = _LENGTH.unpack_from(body, position)
-        position += _LENGTH.size
-        if length < 0:
-            values.append(None)
-        else:
-            values.append(body[position : position + length])
-            position += length
+    try:
+        for _ in range(int.from_bytes(body[:2])):
+            (length,) = _LENGTH.unpack_from(body, position)
+            position += _LENGTH.size
+            if length < 0:
+                values.append(None)
+            else:
+                values.append(body[position : position + length])
+                position += length
+    except struct.error:
+        position = -1
+    if position != len(body):
+        raise InterfaceError("the server sent a malformed row")
     return values
 
 
@@ -138,14 +148,16 @@ def _fields(body: bytes) -> dict[str, str]:
     return {chr(item[0]): item[1:].decode(errors="replace") for item in body.split(b"\0") if item}
 
 
-def _column_names(body: bytes) -> list[str]:
-    names = []
+def _columns(body: bytes) -> tuple[list[str], list[str]]:
+    names, declared_types = [], []
     position = 2
     for _ in range(int.from_bytes(body[:2])):
         end = body.index(b"\0", position)
         label = body[position:end]
         # In native mode the declared type follows the name, and the modifier says where.
         modifier = _COLUMN.unpack_from(body, end + 1)[4]
-        names.append((label[:modifier] if modifier >= 0 else label).decode(errors="replace"))
+        split = modifier if modifier >= 0 else len(label)
+        names.append(label[:split].decode(errors="replace"))
+        declared_types.append(label[split:].decode(errors="replace"))
         position = end + 1 + _COLUMN.size
-    return names
+    return names, declared_types

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from sealite import _messages
 from sealite._channel import Channel
-from sealite._position import PositionMemory
+from sealite._position import PositionMemory, _later
 from sealite._replies import Decoder, Reply, RowHandler
 from sealite.attestation import Evidence, verify_certificate
 from sealite.errors import (
@@ -22,7 +22,8 @@ from sealite.profile import Profile
 class Session:
     """Sends nothing inside TLS until the certificate of this very connection has been verified.
 
-    To `administer` is to accept a server that has no database open yet.
+    To `administer` is to accept a server that has no database open yet. `seen` is the position
+    of a commit that the database must have.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Session:
         settings: Mapping[str, int | str] | None = None,
         *,
         administer: bool = False,
+        seen: str = "",
     ) -> None:
         self._profile = profile
         self._decoder = Decoder()
@@ -39,12 +41,14 @@ class Session:
         if profile.position_file and profile.database_id:
             self._memory = PositionMemory(profile.position_file, profile.database_id)
         self._channel = Channel(profile)
-        self._open = True
+        self.is_open = True
+        self.lost_transaction = False
+        self.lost_in_doubt = False
         self.certificate = self._channel.certificate
         try:
             self.evidence = verify_certificate(self.certificate, profile.policy)
             check_database(self.evidence, profile, administer)
-            self._start(dict(settings or {}))
+            self._start(dict(settings or {}), seen)
         except BaseException:
             self.abandon()
             raise
@@ -54,6 +58,7 @@ class Session:
         request: bytes,
         *,
         may_commit: bool = False,
+        may_begin: bool = False,
         on_row: RowHandler | None = None,
         upload: Iterable[bytes] | None = None,
     ) -> Reply:
@@ -66,36 +71,48 @@ class Session:
         position = self.state.position
         in_doubt = False
         try:
+            self.state.in_transaction |= may_begin  # Unless a reply says otherwise.
             if may_commit:
                 # A connection that is already dead leaves no doubt, so find out first.
-                while data := self._channel.receive_now():
-                    self._decoder.feed(data)
+                self._drain()
                 in_doubt = True
             self._channel.send(request, self._decoder.feed)
             finished = upload is not None and self._upload(upload, reply)
             while not (finished or self._decoder.advance(reply, on_row)):
                 self._decoder.feed(self._channel.receive())
         except OSError as cause:
-            self.abandon()
+            self.abandon(in_doubt)
             self._decoder.advance(reply, on_row)  # The server may have said why.
             raise self._lost(reply.error, cause, in_doubt) from None
         except BaseException:
             # Ctrl-C, most likely. Where the stream stands is unknown, so the session must end.
             with contextlib.suppress(Error):
                 self.cancel()
-            self.abandon()
+            self.abandon(in_doubt)
             raise
         if self._memory and self.state.position != position:
             self._memory.note(self.state.position)
         return reply
 
+    def poll(self) -> None:
+        """Between requests, notice if the server has hung up. A named error of its is raised."""
+        if not self.is_open:
+            return
+        try:
+            self._drain()
+        except OSError:
+            self.abandon()
+            self._decoder.advance(reply := Reply())
+            if reply.error and reply.error.exit_status != Error.exit_status:
+                raise reply.error from None
+
     def check_open(self) -> None:
-        if not self._open:
-            raise OperationalError("the connection to the server was lost; connect again")
+        if not self.is_open:
+            raise OperationalError("the connection to the server was lost; start this again")
 
     def cancel(self) -> None:
         """Ask the server to interrupt the running statement. Any thread may call this."""
-        if not (self._open and self.state.cancel_key):
+        if not (self.is_open and self.state.cancel_key):
             return
         with contextlib.closing(Channel(self._profile)) as channel, contextlib.suppress(OSError):
             if channel.certificate == self.certificate:
@@ -106,16 +123,22 @@ class Session:
                     channel.receive()
 
     def close(self) -> None:
-        if self._open:
+        if self.is_open:
             with contextlib.suppress(OSError):
                 self._channel.send(_messages.TERMINATE, self._decoder.feed)
             self.abandon()
 
-    def abandon(self) -> None:
+    def abandon(self, in_doubt: bool = False) -> None:
         """Close without a word to the server, which rolls back any open transaction."""
-        self._open = False
+        self.is_open = False
+        self.lost_transaction |= self.state.in_transaction
+        self.lost_in_doubt |= in_doubt
         self.state.in_transaction = False
         self._channel.close()
+
+    def _drain(self) -> None:
+        while data := self._channel.receive_now():
+            self._decoder.feed(data)
 
     def _upload(self, pieces: Iterable[bytes], reply: Reply) -> bool:
         """Whether the server has finished its reply already."""
@@ -127,11 +150,11 @@ class Session:
         self._channel.send(_messages.COPY_DONE, self._decoder.feed)
         return False
 
-    def _start(self, settings: dict[str, int | str]) -> None:
+    def _start(self, settings: dict[str, int | str], seen: str) -> None:
         if self._profile.fresh_reads:
             settings["sealite.fresh_reads"] = 1
-        if self._memory and (seen := self._memory.recall()):
-            settings["sealite.position"] = seen
+        if position := _later(seen, self._memory.recall() if self._memory else ""):
+            settings["sealite.position"] = position
         try:
             self.exchange(_messages.startup(settings)).check()
         except StaleDataError as error:
@@ -147,9 +170,9 @@ class Session:
         if in_doubt:
             return CommitUnknownError(
                 f"{lost} during a commit, which may or may not have happened; "
-                "connect again and check before repeating it"
+                "check before repeating it"
             )
-        return OperationalError(f"{lost}; any open transaction is rolled back. Connect again")
+        return OperationalError(f"{lost}; any open transaction is rolled back. Try again")
 
 
 def check_database(evidence: Evidence, profile: Profile, administer: bool) -> None:

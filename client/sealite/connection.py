@@ -1,27 +1,35 @@
 """The DB-API connection."""
 
+import contextlib
 import os
+import sqlite3
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Self
+from pathlib import Path
+from sqlite3.dump import _iterdump  # type: ignore[attr-defined]
+from typing import Any, Self
 
 from sealite import errors
-from sealite._executor import Executor
+from sealite._link import Link
+from sealite._local_only import LocalOnly
 from sealite._session import Session
-from sealite._statement import Parameters
+from sealite._statement import LEGACY_TRANSACTION_CONTROL, Parameters
 from sealite._values import TextFactory
 from sealite.cursor import Cursor, RowFactory
 from sealite.profile import Profile, as_profile
+
+ProfileSource = Profile | str | os.PathLike[str]
 
 _ISOLATION_LEVELS = ("", "DEFERRED", "IMMEDIATE", "EXCLUSIVE")
 _MAX_TIMEOUT_MS = 2**31 - 1
 
 
-class Connection:
+class Connection(LocalOnly):
     """As `sqlite3.Connection`, to the enclave that a profile describes.
 
-    `timeout` is how many seconds a writer waits for its turn.
+    `timeout` is how many seconds a writer waits for its turn. If the server goes away, the next
+    statement attests it again, unless that would hide a loss.
     """
 
     Warning = errors.Warning
@@ -39,26 +47,48 @@ class Connection:
 
     def __init__(
         self,
-        profile: Profile | str | os.PathLike[str],
+        profile: ProfileSource,
         timeout: float = 5.0,
-        *,
+        detect_types: int = 0,
         isolation_level: str | None = "",
         check_same_thread: bool = True,
+        *,
         cached_statements: int = 128,
+        uri: bool = False,
+        autocommit: bool | int = LEGACY_TRANSACTION_CONTROL,
         fresh_reads: bool | None = None,
     ) -> None:
+        if uri:
+            raise errors.NotSupportedError(
+                "uri=True cannot work on a remote database: pass the path of a profile"
+            )
         self.row_factory: RowFactory | None = None
         self.text_factory: TextFactory = str
+        self._detect_types = detect_types
         self._isolation_level = _checked_level(isolation_level)
+        self._autocommit = _checked_autocommit(autocommit)
         self._thread = threading.get_ident() if check_same_thread else None
         timeout_ms = int(min(max(timeout * 1000, 0), _MAX_TIMEOUT_MS))
         settings = {"sealite.native": 1, "sealite.busy_timeout_ms": timeout_ms}
-        profile = as_profile(profile)
-        if fresh_reads is not None:
-            profile = replace(profile, fresh_reads=fresh_reads)
-        self._session = Session(profile, settings)
-        self._executor = Executor(self._session, max(cached_statements, 0))
+        self._link = Link(_loader(profile, fresh_reads), settings, max(cached_statements, 0))
         self._closed = False
+        if autocommit is False:
+            self._run("BEGIN")
+
+    @property
+    def autocommit(self) -> bool | int:
+        """As in Python 3.12, on every version."""
+        self._usable()
+        return self._autocommit
+
+    @autocommit.setter
+    def autocommit(self, mode: bool | int) -> None:
+        mode = _checked_autocommit(mode)
+        if mode is True and self.in_transaction:
+            self._run("COMMIT")
+        elif mode is False and not self.in_transaction:
+            self._run("BEGIN")
+        self._autocommit = mode
 
     @property
     def isolation_level(self) -> str | None:
@@ -66,19 +96,19 @@ class Connection:
 
     @isolation_level.setter
     def isolation_level(self, level: str | None) -> None:
+        self._isolation_level = _checked_level(level)
         if level is None:
             self.commit()
-        self._isolation_level = _checked_level(level)
 
     @property
     def in_transaction(self) -> bool:
         self._check_open()
-        return self._session.state.in_transaction
+        return self._link.in_transaction
 
     @property
     def total_changes(self) -> int:
         self._check_open()
-        return self._session.state.total_changes
+        return self._link.total_changes
 
     def cursor(self, factory: Callable[[Self], Cursor] = Cursor) -> Cursor:
         self._usable()
@@ -97,15 +127,67 @@ class Connection:
         return self.cursor().executescript(sql)
 
     def commit(self) -> None:
-        executor = self._usable()
-        self._session.check_open()  # Returning would claim that a lost transaction is committed.
+        if self.autocommit is True:
+            return
         if self.in_transaction:
-            executor.execute("COMMIT", ())
+            self._run("COMMIT")
+        if self._autocommit is False:
+            with contextlib.suppress(errors.Error):  # It would pass for the commit's failure.
+                self._begin_next()
 
     def rollback(self) -> None:
-        executor = self._usable()
+        """After a lost transaction, this lets the connection be used again."""
+        if self.autocommit is True:
+            return
         if self.in_transaction:
-            executor.execute("ROLLBACK", ())
+            try:
+                self._run("ROLLBACK")
+            except errors.OperationalError:
+                if not self._link.ends_lost_transaction("ROLLBACK"):
+                    raise
+        if self._autocommit is False:
+            self._begin_next()
+
+    def iterdump(self, **options: Any) -> Iterator[str]:
+        """It takes what this Python's `sqlite3.Connection.iterdump` takes."""
+        self._usable()
+        lines: Iterator[str] = _iterdump(self, **options)
+        return lines
+
+    def serialize(self, *, name: str = "main") -> bytes:
+        """The database's latest commit, as an ordinary SQLite file."""
+        link = self._usable()
+        if name != "main":
+            raise errors.NotSupportedError(f"only main can be copied from the server, not {name}")
+        if self.in_transaction:
+            raise errors.OperationalError(
+                "a copy of the database would miss this transaction; commit or roll back first"
+            )
+        pieces: list[bytes] = []
+        with link.running("") as executor:
+            executor.export(pieces.append)
+        return b"".join(pieces)
+
+    def backup(
+        self,
+        target: sqlite3.Connection,
+        *,
+        pages: int = -1,
+        progress: Callable[[int, int, int], object] | None = None,
+        name: str = "main",
+        sleep: float = 0.25,
+    ) -> None:
+        """Copy the latest commit into a local database, through memory and no other file."""
+        if isinstance(target, Connection):
+            raise errors.NotSupportedError(
+                "the target of a backup must be a local sqlite3 connection; "
+                "to fill a remote database, use `sealite import`"
+            )
+        with contextlib.closing(sqlite3.connect(":memory:")) as copy:
+            if image := self.serialize(name=name):
+                copy.deserialize(image)
+            del image
+            copy.backup(target, pages=pages, progress=progress, sleep=sleep)
 
     def interrupt(self) -> None:
         """Make the running statement fail. Call it from another thread."""
@@ -116,7 +198,7 @@ class Connection:
         """Close without committing."""
         self._check_thread()
         self._closed = True
-        self._executor.close()
+        self._link.close()
 
     def __enter__(self) -> Self:
         self._usable()
@@ -124,24 +206,46 @@ class Connection:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         """Commit, or roll back after an exception. The connection stays open."""
-        try:
-            if kind is None:
-                self.commit()
-        finally:
+        if kind is not None:
             self.rollback()
+            return
+        try:
+            self.commit()
+        except BaseException:
+            self.rollback()
+            raise
 
     def __del__(self) -> None:
         if not self._closed:
             self._session.abandon()
 
     @property
-    def _begin(self) -> str | None:
-        return None if self._isolation_level is None else f"BEGIN {self._isolation_level}"
+    def _session(self) -> Session:
+        return self._link.session
 
-    def _usable(self) -> Executor:
+    @property
+    def _begin(self) -> str | None:
+        """What opens a transaction before a write that finds none."""
+        if isinstance(self._autocommit, bool) or self._isolation_level is None:
+            return None
+        return f"BEGIN {self._isolation_level}"
+
+    def _begin_next(self) -> None:
+        try:
+            self._run("BEGIN")
+        except BaseException:  # What follows must not run in autocommit.
+            self._session.abandon()
+            self._session.lost_transaction = True
+            raise
+
+    def _run(self, sql: str) -> None:
+        with self._usable().running(sql) as executor:
+            executor.execute(sql, ())
+
+    def _usable(self) -> Link:
         self._check_thread()
         self._check_open()
-        return self._executor
+        return self._link
 
     def _check_open(self) -> None:
         if self._closed:
@@ -155,7 +259,32 @@ class Connection:
             )
 
 
-connect = Connection
+def connect(
+    profile: ProfileSource,
+    *arguments: Any,
+    factory: Callable[..., Connection] = Connection,
+    **options: Any,
+) -> Connection:
+    """Attest the server and connect. The other arguments are those of `Connection`."""
+    return factory(profile, *arguments, **options)
+
+
+def _loader(source: ProfileSource, fresh_reads: bool | None) -> Callable[[], Profile]:
+    """A file is read for each session, since a restart may change the port and the measurement."""
+    if not isinstance(source, Profile):
+        source = Path(source).absolute()
+
+    def load() -> Profile:
+        profile = as_profile(source)
+        return profile if fresh_reads is None else replace(profile, fresh_reads=fresh_reads)
+
+    return load
+
+
+def _checked_autocommit(mode: bool | int) -> bool | int:
+    if not (isinstance(mode, bool) or mode == LEGACY_TRANSACTION_CONTROL):
+        raise ValueError("autocommit must be True, False, or sqlite3.LEGACY_TRANSACTION_CONTROL")
+    return mode
 
 
 def _checked_level(level: str | None) -> str | None:

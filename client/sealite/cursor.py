@@ -2,19 +2,23 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from sealite._executor import Executor, Result
-from sealite._statement import Parameters
+from sealite._columns import Description, converter_of, describe
+from sealite._executor import Result
+from sealite._link import Link
+from sealite._statement import LEGACY_TRANSACTION_CONTROL, Parameters
 from sealite._values import decode_row
+from sealite.adaptation import Converter
 from sealite.errors import OperationalError, ProgrammingError
+from sealite.row import Row
 
 if TYPE_CHECKING:
     from sealite.connection import Connection
 
 RowFactory = Callable[["Cursor", tuple[Any, ...]], Any]
-Description = tuple[tuple[str, None, None, None, None, None, None], ...]
 
 
 class Cursor:
@@ -29,32 +33,46 @@ class Cursor:
         self.lastrowid: int | None = None
         self.rowcount = -1
         self.row_factory: RowFactory | None = None
+        self._converters: Sequence[Converter | None] = ()
         self._closed = False
 
     def execute(self, sql: str, parameters: Parameters = (), /) -> Self:
-        result = self._start(sql).execute(sql, parameters, self.connection._begin)
-        self._result = result
+        link = self._start(sql)
+        if link.ends_lost_transaction(sql):
+            return self
+        with link.running(sql) as executor:
+            self._result = result = executor.execute(sql, parameters, self.connection._begin)
         if result.columns:
-            unknown = (None, None, None, None, None, None)
-            self.description = tuple((name, *unknown) for name in result.columns)
+            self._describe(result)
         if result.statement.is_dml:
             self.rowcount = result.changes
-        self.lastrowid = self.connection._session.state.last_insert_rowid
+        if result.statement.keyword:
+            self.lastrowid = result.last_insert_rowid
         return self
 
     def executemany(self, sql: str, rows: Iterable[Parameters], /) -> Self:
-        changes = self._start(sql).execute_many(sql, iter(rows), self.connection._begin)
+        with self._start(sql).running(sql) as executor:
+            changes = executor.execute_many(sql, iter(rows), self.connection._begin)
         if changes is not None:
             self.rowcount = changes
         return self
 
     def executescript(self, sql: str, /) -> Self:
-        executor = self._start(sql)
+        _check_sql(sql)
+        link = self._usable()
         if "\0" in sql:
             raise ValueError("embedded null character")
-        self.connection.commit()
-        executor.execute_script(sql)
+        if self.connection.autocommit == LEGACY_TRANSACTION_CONTROL:
+            self.connection.commit()
+        with link.running(sql, script=True) as executor:
+            executor.execute_script(sql)
         return self
+
+    def callproc(self, name: str, parameters: Sequence[Any] = (), /) -> Sequence[Any]:
+        """Run `CALL "name"(?, ...)`, and leave its rows to fetch. No transaction is begun."""
+        quoted = name.replace('"', '""')
+        self.execute(f'CALL "{quoted}"({", ".join("?" * len(parameters))})', parameters)
+        return parameters
 
     def fetchone(self) -> Any:
         return next(self, None)
@@ -66,11 +84,11 @@ class Cursor:
         return list(self)
 
     def close(self) -> None:
-        executor = self.connection._usable()
+        link = self.connection._usable()
         self._abandon()
         self._closed = True
         with contextlib.suppress(OperationalError):  # A lost connection holds nothing open.
-            executor.flush()
+            link.executor.flush()
 
     def setinputsizes(self, sizes: object, /) -> None:
         """Required by DB-API 2.0. Does nothing."""
@@ -82,30 +100,45 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
-        executor = self._usable()
-        if self._result is None or (body := executor.next_row(self._result)) is None:
+        self._usable()
+        result = self._result
+        if result is None or (body := result.executor.next_row(result)) is None:
             raise StopIteration
-        row = decode_row(body, self._result.columns, self.connection.text_factory)
+        row = decode_row(body, result.columns, self.connection.text_factory, self._converters)
+        factory: object = self.row_factory
+        if factory is sqlite3.Row:  # It accepts only that module's cursors.
+            return Row(self, row)
         return self.row_factory(self, row) if self.row_factory else row
 
     def __del__(self) -> None:
         self._abandon()
 
-    def _usable(self) -> Executor:
+    def _usable(self) -> Link:
         if self._closed:
             raise ProgrammingError("Cannot operate on a closed cursor.")
         return self.connection._usable()
 
-    def _start(self, sql: str) -> Executor:
-        if not isinstance(sql, str):
-            raise TypeError(f"the SQL must be str, not {type(sql).__name__}")
-        executor = self._usable()
+    def _start(self, sql: str) -> Link:
+        _check_sql(sql)
+        link = self._usable()
         self._abandon()
         self.description = None
         self.rowcount = -1
-        return executor
+        return link
+
+    def _describe(self, result: Result) -> None:
+        detect_types = self.connection._detect_types
+        self.description = describe(result.columns, detect_types)
+        if detect_types:
+            columns = zip(result.columns, result.declared_types, strict=True)
+            self._converters = [converter_of(*column, detect_types) for column in columns]
 
     def _abandon(self) -> None:
         result, self._result = self._result, None
         if result:
-            self.connection._executor.abandon(result)
+            result.executor.abandon(result)
+
+
+def _check_sql(sql: object) -> None:
+    if not isinstance(sql, str):
+        raise TypeError(f"the SQL must be str, not {type(sql).__name__}")

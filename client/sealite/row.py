@@ -22,9 +22,8 @@ class Row(Sequence[Any]):
     def __getitem__(self, key: int | slice | str) -> Any:
         if not isinstance(key, str):
             return self._values[key]
-        wanted = key.encode().lower()  # As bytes, because SQLite folds the case of ASCII only.
-        for column, value in zip(self._description, self._values, strict=True):
-            if column[0].encode().lower() == wanted:
+        for (name, *_), value in zip(self._description, self._values, strict=True):
+            if name == key or (name.isascii() and key.isascii() and name.lower() == key.lower()):
                 return value
         raise IndexError("No item with that key")
 

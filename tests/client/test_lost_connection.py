@@ -52,8 +52,9 @@ def test_any_other_loss_is_certain(relayed, connect, before, last):
     with pytest.raises(sealite.OperationalError) as caught:
         db.execute(last)
     assert type(caught.value) is sealite.OperationalError
-    with pytest.raises(sealite.OperationalError, match="lost"):
-        db.commit()
+    if not last.startswith("select"):
+        with pytest.raises(sealite.OperationalError, match="lost"):
+            db.commit()
     assert connect().execute("select * from t").fetchall() == []
 
 

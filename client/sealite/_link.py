@@ -1,0 +1,107 @@
+"""A connection's sessions, one after another.
+
+1. A request that was under way when its session was lost fails, and is never sent again.
+2. The next statement attests a new session, to the same database with no commit missing.
+3. Not while a transaction was lost: until the caller rolls back, every statement fails.
+4. Not if the new session would lack something that SQL had set up in the old one.
+"""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+
+from sealite import _session_setup
+from sealite._executor import Executor
+from sealite._session import Session
+from sealite._statement import keyword_of, rolls_back
+from sealite.errors import AttestationError, CommitUnknownError, Error, OperationalError
+from sealite.profile import Profile
+
+
+class Link:
+    def __init__(
+        self, load_profile: Callable[[], Profile], settings: Mapping[str, int], capacity: int
+    ) -> None:
+        self._load_profile = load_profile
+        self._settings = settings
+        self._capacity = capacity
+        self._lock = threading.RLock()
+        self._setup = _session_setup.SessionSetup()
+        self._earlier_changes = 0
+        self.session = Session(load_profile(), settings)
+        self.executor = Executor(self.session, capacity)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self.session.state.in_transaction or self.session.lost_transaction
+
+    @property
+    def total_changes(self) -> int:
+        return self._earlier_changes + self.session.state.total_changes
+
+    @contextlib.contextmanager
+    def running(self, sql: str, *, script: bool = False) -> Iterator[Executor]:
+        """Gives the executor of a live session, for this SQL."""
+        with self._lock:
+            self._revive()
+            if script or keyword_of(sql) in _session_setup.KEYWORDS:
+                self._setup.expect(sql)
+            try:
+                yield self.executor
+            finally:
+                with contextlib.suppress(Error):  # What stays unread is an obstacle.
+                    self._setup.read(self.executor.query, self.in_transaction)
+
+    def ends_lost_transaction(self, sql: str) -> bool:
+        """Whether `sql` rolls back a transaction that the server has rolled back already."""
+        if not (self.in_transaction and rolls_back(sql)):
+            return False
+        with self._lock:
+            with contextlib.suppress(Error):
+                self.session.poll()
+            lost, self.session.lost_transaction = self.session.lost_transaction, False
+            return lost
+
+    def close(self) -> None:
+        with self._lock:
+            self.executor.close()
+
+    def _revive(self) -> None:
+        if not self.session.state.in_transaction:
+            self.session.poll()
+        if self.session.is_open:
+            return
+        if self.session.lost_transaction and self.session.lost_in_doubt:
+            raise CommitUnknownError(
+                "the connection was lost during a commit, which may or may not have happened; "
+                "call rollback() to go on, and check before repeating it"
+            )
+        if self.session.lost_transaction:
+            raise OperationalError(
+                "the connection was lost, and with it the transaction; "
+                "call rollback(), and then repeat the whole transaction"
+            )
+        if obstacle := self._setup.obstacle:
+            raise OperationalError(
+                f"the connection was lost, and with it {obstacle}; close it and connect again"
+            )
+        self._replace_session()
+
+    def _replace_session(self) -> None:
+        old = self.session
+        profile = self._load_profile()
+        if profile.database_id != old.evidence.database_id:
+            raise AttestationError(
+                "the connection was lost, and its profile now has another database_id; "
+                "if that is intended, close it and connect again"
+            )
+        session = Session(profile, self._settings, seen=old.state.position)
+        executor = Executor(session, self._capacity)
+        try:
+            if script := self._setup.script(old.state.last_insert_rowid):
+                executor.execute_script(script)
+        except BaseException:
+            session.abandon()
+            raise
+        self._earlier_changes = self.total_changes - session.state.total_changes
+        self.session, self.executor = session, executor

@@ -1,0 +1,48 @@
+"""The methods of `sqlite3.Connection` that need SQLite to run in this process."""
+
+import sqlite3
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from sealite.errors import NotSupportedError
+
+# Libraries such as pandas ask `isinstance(db, sqlite3.Connection)`. The base is never initialized,
+# so it has no database, and whatever a later Python adds to it fails too.
+if TYPE_CHECKING:
+    _Base = object
+else:
+    _Base = sqlite3.Connection
+
+_CALLBACK = "SQLite runs in the server, and cannot call Python; do this in SQL, or on fetched rows"
+_EXTENSION = "the server loads no code beyond what was attested"
+_SETTING = "the server fixes SQLite's limits and configuration; use a pragma where there is one"
+
+
+def _refusal(name: str, reason: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise NotSupportedError(f"{name}() cannot work on a remote database: {reason}")
+
+    refuse.__name__ = name
+    refuse.__doc__ = f"Raises NotSupportedError: {reason}."
+    return refuse
+
+
+class LocalOnly(_Base):
+    blobopen = _refusal("blobopen", "read parts with substr(), and write whole values")
+    create_aggregate = _refusal("create_aggregate", _CALLBACK)
+    create_collation = _refusal("create_collation", _CALLBACK)
+    create_function = _refusal("create_function", _CALLBACK)
+    create_window_function = _refusal("create_window_function", _CALLBACK)
+    deserialize = _refusal("deserialize", "to load a database file, use `sealite import`")
+    enable_load_extension = _refusal("enable_load_extension", _EXTENSION)
+    getconfig = _refusal("getconfig", _SETTING)
+    getlimit = _refusal("getlimit", _SETTING)
+    load_extension = _refusal("load_extension", _EXTENSION)
+    set_authorizer = _refusal("set_authorizer", _CALLBACK)
+    set_progress_handler = _refusal("set_progress_handler", "to stop a statement, use interrupt()")
+    set_trace_callback = _refusal("set_trace_callback", "log statements in a subclass of Cursor")
+    setconfig = _refusal("setconfig", _SETTING)
+    setlimit = _refusal("setlimit", _SETTING)
+
+
+enable_callback_tracebacks = _refusal("enable_callback_tracebacks", _CALLBACK)

@@ -1,0 +1,32 @@
+import contextlib
+
+import pytest
+
+from support.instance import Instance
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """One running instance for all of these tests, in which the runtime plays no part."""
+    with Instance(tmp_path_factory.mktemp("python") / "instance").start() as started:
+        yield started
+
+
+@pytest.fixture
+def empty(server):
+    """`server`, whose database is emptied again afterwards."""
+    yield server
+    with contextlib.closing(server.connect()) as db:
+        objects = db.execute(
+            "select type, name from sqlite_schema where name not glob 'sqlite_*'"
+        ).fetchall()
+        drops = "".join(f'drop {kind} if exists "{name}";' for kind, name in objects)
+        db.executescript(f"begin; {drops} commit")
+
+
+@pytest.fixture
+def connect(empty):
+    with contextlib.ExitStack() as connections:
+        yield lambda **options: connections.enter_context(
+            contextlib.closing(empty.connect(**options))
+        )
