@@ -1,0 +1,72 @@
+"""The SQLAlchemy dialect, for URLs such as `sealite:///demo/profile.toml?timeout=30`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Pool, QueuePool, exc, util
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+import sealite
+
+_OPTIONS: dict[str, Callable[[Any], object]] = {
+    "cached_statements": int,
+    "check_same_thread": util.asbool,
+    "detect_types": int,
+    "fresh_reads": util.asbool,
+    "isolation_level": str,
+    "timeout": float,
+}
+
+
+class SealiteDialect(SQLiteDialect_pysqlite):
+    """Its `name` stays `sqlite`, so that `sqlite_*` options and Alembic apply."""
+
+    driver = "sealite"
+    supports_statement_cache = True
+
+    @classmethod
+    def import_dbapi(cls) -> Any:
+        return sealite
+
+    @classmethod
+    def get_pool_class(cls, url: URL) -> type[Pool]:
+        return QueuePool
+
+    def retrieve_dbapi_version(self, dbapi: object) -> util.VersionInfo:
+        return util.parse_version_string(sealite.__version__)
+
+    def create_connect_args(self, url: URL) -> tuple[list[str], dict[str, Any]]:
+        options: dict[str, Any] = {"check_same_thread": False}  # The pool passes them around.
+        for name, value in url.query.items():
+            try:
+                options[name] = _OPTIONS[name](value)
+            except (KeyError, TypeError, ValueError):
+                raise exc.ArgumentError(
+                    f"cannot use {name}={value} in a sealite URL; it takes {', '.join(_OPTIONS)}"
+                ) from None
+        return [str(_profile_of(url))], options
+
+    def on_connect(self) -> Any:
+        """SQLite's dialect registers Python functions here, which the server cannot call."""
+        return None
+
+    def is_disconnect(self, e: Exception, connection: Any, cursor: object) -> bool:
+        return connection is not None and not connection._session.is_open
+
+    def _get_server_version_info(self, connection: Connection) -> tuple[int, ...]:
+        version = connection.exec_driver_sql("SELECT sqlite_version()").scalar_one()
+        return tuple(map(int, version.split(".")))
+
+
+def _profile_of(url: URL) -> Path:
+    name = url.database or os.environ.get("SEALITE_PROFILE")
+    if url.host or url.port or url.username or url.password or not name:
+        raise exc.ArgumentError(
+            "a sealite URL names a profile, which has the address and the identity: write "
+            "sealite:///path/to/profile.toml, or sealite:// with SEALITE_PROFILE set"
+        )
+    # Three slashes start a relative path in SQLAlchemy, and an absolute one in other URLs.
+    relative, absolute = Path(name).absolute(), Path("/", name)
+    return absolute if url.database and absolute.exists() and not relative.exists() else relative
