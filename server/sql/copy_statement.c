@@ -73,8 +73,10 @@ static void take_string(parser *from, char *out, size_t capacity) {
         char character = inner.text[i];
         i += character == '\'';
         if (escapes && character == '\\') {
-            character = inner.text[++i] == 't' ? '\t' : inner.text[i];
-            from->failed |= character != '\t' && character != '\\';
+            character = inner.text[++i];
+            from->failed |= character != 't' && character != '\\';
+            if (character == 't')
+                character = '\t';
         }
         from->failed |= size + 1 == capacity || character == '\n' || character == '\r';
         if (!from->failed)

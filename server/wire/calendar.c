@@ -28,7 +28,7 @@ static int get_digits(sl_reader *text, int count, int least, int most) {
         value = value * 10 + (digit & 15);
     }
     text->failed |= value < least || value > most;
-    return text->failed ? least : value;
+    return SL_MAX(least, SL_MIN(value, most));
 }
 
 static int64_t get_date(sl_reader *text) {
@@ -82,7 +82,7 @@ bool sl_calendar_write(uint32_t type, int64_t microseconds, sl_writer *out) {
     int month = 1;
     while (days_before(year + 1, 1) <= days)
         year++;
-    while (days_before(year, month + 1) <= days)
+    while (month < 12 && days_before(year, month + 1) <= days)
         month++;
     const int seconds = (int)(time / SECOND);
     char text[96];

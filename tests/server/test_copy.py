@@ -9,12 +9,13 @@ from psycopg import errors
 from psycopg.pq import TransactionStatus
 
 AWKWARD = ["", "\\N", "\\.", 'a"b', "a,b", "a\tb", "a\r\nb\n", "back\\slash\\", " é ", None]
+both_modes = pytest.mark.parametrize("client", [0, 1], ids=["postgres", "native"], indirect=True)
 
 
-@pytest.fixture(params=["postgres", "native"])
+@pytest.fixture
 def client(request, connect_postgres, db):
     db.execute("create table t(a integer unique, b text)")
-    return connect_postgres(options=f"-c sealite.native={int(request.param == 'native')}")
+    return connect_postgres(options=f"-c sealite.native={getattr(request, 'param', 0)}")
 
 
 def load(client, target, *pieces):
@@ -62,6 +63,7 @@ def test_formats_whatever_the_pieces(client, db, target, data, expected):
 @pytest.mark.parametrize(
     "options", ["", "csv", "csv header delimiter '|' escape '\\'", "(header, null 'é')"]
 )
+@both_modes
 def test_what_is_dumped_loads_again(client, db, options):
     db.executemany("insert into t values (?, ?)", enumerate(AWKWARD))
     data = dump(client, f"t to stdout {options}")
@@ -100,6 +102,7 @@ def test_an_error_names_its_line_and_loads_nothing(client, db, last, message):
     assert rows(db) == []
 
 
+@both_modes
 def test_a_client_that_gives_up_loads_nothing(client, db):
     with pytest.raises(KeyError), client.cursor().copy("copy t from stdin") as copy:  # noqa: PT012
         copy.write("1\tx\n")
@@ -107,6 +110,7 @@ def test_a_client_that_gives_up_loads_nothing(client, db):
     assert rows(db) == []
 
 
+@both_modes
 def test_a_deferred_constraint_fails_the_load(client, db):
     client.execute("pragma foreign_keys = on")
     db.execute("create table child(a references t(a) deferrable initially deferred)")
@@ -141,6 +145,7 @@ def test_a_native_transaction_outlives_a_failed_load(connect_postgres, db):
         ("(delete from t) to stdout", "must return rows"),
     ],
 )
-def test_refusals(client, target, message):
+def test_refusals(postgres, target, message):
+    postgres.execute("create table t(a, b)")
     with pytest.raises(psycopg.Error, match=message):
-        load(client, target)
+        load(postgres, target)

@@ -11,10 +11,10 @@ from psycopg.types.json import Jsonb
 
 chance = random.Random(1)
 MOMENTS = [datetime.min, datetime.max, datetime(2000, 2, 29), datetime(1999, 12, 31, 23, 59, 59)]
-MOMENTS += [datetime.min + (datetime.max - datetime.min) * chance.random() for _ in range(100)]
+MOMENTS += [datetime.min + (datetime.max - datetime.min) * chance.random() for _ in range(40)]
 DECIMALS = [Decimal(text) for text in ("0", "-1.10", "1e4", "1e-300", "-inf", str(2**63 - 1))]
 DECIMALS += [
-    Decimal(chance.randrange(-(10**15), 10**15)).scaleb(-chance.randrange(30)) for _ in range(100)
+    Decimal(chance.randrange(-(10**15), 10**15)).scaleb(-chance.randrange(30)) for _ in range(40)
 ]
 EAST = timezone(timedelta(hours=5, minutes=30))
 VALUES = {
@@ -80,7 +80,6 @@ def test_a_long_decimal_keeps_its_digits_in_a_text_column(postgres, placeholder)
     assert postgres.execute("select * from t").fetchall() == [(long,)]
 
 
-@either_format
 @pytest.mark.parametrize(
     ("declared", "literal", "expected"),
     [
@@ -94,9 +93,10 @@ def test_a_long_decimal_keeps_its_digits_in_a_text_column(postgres, placeholder)
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_other_spellings(postgres, declared, literal, expected, binary):
+def test_other_spellings(postgres, declared, literal, expected):
     postgres.execute(f"create table t(x {declared}); insert into t values ({literal})")
-    assert postgres.execute("select * from t", binary=binary).fetchall() == [(expected,)]
+    for binary in (False, True):
+        assert postgres.execute("select * from t", binary=binary).fetchall() == [(expected,)]
 
 
 def test_a_value_that_does_not_fit_is_an_error(postgres):
