@@ -10,10 +10,9 @@
 
 /* From 0001-01-01. Month 13 is the next year's first. */
 static int days_before(int year, int month) {
-    static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    const int in_year = (367 * month - 362) / 12 - (month > 2 ? 2 : 0); /* 0, 31, 59, 90... */
     const int leap_years = year - (month <= 2);
-    return (year - 1) * 365 + leap_years / 4 - leap_years / 100 + leap_years / 400 +
-           before[month - 1];
+    return (year - 1) * 365 + leap_years / 4 - leap_years / 100 + leap_years / 400 + in_year;
 }
 
 static bool accept(sl_reader *text, const char *characters) {
@@ -28,7 +27,7 @@ static int get_digits(sl_reader *text, int count, int least, int most) {
         value = value * 10 + (digit & 15);
     }
     text->failed |= value < least || value > most;
-    return SL_MAX(least, SL_MIN(value, most));
+    return text->failed ? least : value;
 }
 
 static int64_t get_date(sl_reader *text) {
@@ -82,7 +81,7 @@ bool sl_calendar_write(uint32_t type, int64_t microseconds, sl_writer *out) {
     int month = 1;
     while (days_before(year + 1, 1) <= days)
         year++;
-    while (month < 12 && days_before(year, month + 1) <= days)
+    while (days_before(year, month + 1) <= days)
         month++;
     const int seconds = (int)(time / SECOND);
     char text[96];
