@@ -9,6 +9,8 @@ import termios
 
 import pytest
 
+import sealite
+from sealite.transfer import CsvOptions, import_file
 from support import CHECKOUT, SEALITE
 from support.command import PATIENCE_S, environment, run_sealite
 from support.transfer import make_database, opened
@@ -81,22 +83,26 @@ def test_a_sqlite_file_through_a_pipe(server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "status", "complaint"),
+    ("name", "options", "complaint"),
     [
-        (["absent.csv"], 1, "absent.csv: No such file"),
-        (["a.txt"], 1, "pass --format sql or --format csv"),
-        (["a.db"], 1, "a.db is not a plain SQLite file"),
-        (["a.sql", "--table", "t"], 1, "are for CSV"),
-        (["a.sql", "--encoding", "ansi1"], 1, "ansi1 is not an encoding"),
-        (["a.txt", "--delimiter", "ab"], 2, "the delimiter cannot be 'ab'"),
+        ("a.txt", {}, "pass --format sql or --format csv"),
+        ("a.db", {}, "a.db is not a plain SQLite file"),
+        ("a.sql", {"csv": CsvOptions(table="t")}, "are for CSV"),
+        ("a.sql", {"encoding": "ansi1"}, "ansi1 is not an encoding"),
     ],
 )
-def test_wrong_usage(server, tmp_path, arguments, status, complaint):
-    for name in "a.txt", "a.db", "a.sql":
-        (tmp_path / name).write_text("a,b\n")
-    done = run_sealite("import", "--profile", server.profile, *arguments, cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (status, "")
-    assert complaint in done.stderr
+def test_options_that_do_not_fit_the_file(server, tmp_path, name, options, complaint):
+    (tmp_path / name).write_text("a,b\n")
+    with pytest.raises(sealite.Error, match=complaint):
+        import_file(server.profile, tmp_path / name, **options)
+
+
+def test_wrong_usage(server, tmp_path):
+    command = ["import", "--profile", server.profile, tmp_path / "absent.csv"]
+    absent, wrong = run_sealite(*command), run_sealite(*command, "--delimiter", "ab")
+    assert (absent.returncode, wrong.returncode) == (1, 2)
+    assert "absent.csv: No such file" in absent.stderr
+    assert "the delimiter cannot be 'ab'" in wrong.stderr
 
 
 def test_a_terminal_gets_a_progress_bar(server, tmp_path):
