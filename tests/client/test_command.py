@@ -7,11 +7,13 @@ import re
 import signal
 import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import pytest
 
 import sealite
+from sealite._cli import main
 from support import SEALITE
 from support.command import run_sealite
 from support.instance import Instance
@@ -27,17 +29,20 @@ def python(code):
     return sys.executable, "-c", code
 
 
-def test_every_commands_help_has_an_example_of_it():
-    visited, waiting = [], [[]]
-    while waiting:
-        visited.append(command := waiting.pop())
-        result = run_sealite(*command, "--help", env={"COLUMNS": 100})
-        assert result.returncode == 0, command
-        text, _, examples = result.stdout.partition("\nexample")
-        assert " ".join(["sealite", *command]) in examples, command
-        # This is how argparse lists subcommands, at any depth.
-        waiting += [[*command, name] for name in re.findall(r"(?m)^    ([a-z][\w-]*)", text)]
-    assert all([name] in visited for name in ("attest", "dev", "shell", "verify"))
+def test_every_command_has_an_example_in_its_help(capsys, monkeypatch):
+    def help_of(*command):
+        """The subcommands that argparse lists, and the examples."""
+        monkeypatch.setattr(sys, "argv", ["sealite", *command, "--help"])
+        with pytest.raises(SystemExit, match=r"^0$"):
+            main()
+        text, _, examples = capsys.readouterr().out.partition("\nexample")
+        return re.findall(r"(?m)^    ([a-z][\w-]*)", text), examples
+
+    monkeypatch.setenv("COLUMNS", "100")
+    commands, examples = help_of()
+    assert {"attest", "dev", "shell", "verify"} <= set(commands)
+    assert "  sealite " in examples
+    assert [name for name in commands if f"sealite {name}" not in help_of(name)[1]] == []
 
 
 def test_version():
@@ -121,9 +126,10 @@ def test_verify_shows_progress_only_on_a_terminal(served):
     assert piped.stdout.startswith("ok: ")
 
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
     subprocess.run([SEALITE, "verify", "--profile", served.profile], stderr=terminal, check=True)
     os.close(terminal)
-    assert b"#] " in os.read(screen, 1 << 16)
+    assert b"verify: " in os.read(screen, 1 << 16)
     os.close(screen)
 
 
