@@ -28,6 +28,8 @@ class Channel:
             ) from None
         self.certificate = self._socket.getpeercert(binary_form=True) or b""
         self._socket.setblocking(False)
+        self._input = select.poll()
+        self._input.register(self._socket, select.POLLIN)
 
     def send(self, data: bytes, on_data: Callable[[bytes], None]) -> None:
         """Send, reading meanwhile: a server whose replies pile up stops reading requests."""
@@ -36,13 +38,17 @@ class Channel:
             try:
                 unsent = unsent[self._socket.send(unsent[:_CHUNK_BYTES]) :]
             except (ssl.SSLWantWriteError, ssl.SSLWantReadError):
-                self._wait(select.POLLIN | select.POLLOUT)
+                self._wait_for_room_or_input()
                 on_data(self.receive_now())
 
     def receive(self) -> bytes:
         # The chunk is larger than a TLS record, so nothing decrypted is ever left to wait unseen.
-        self._wait(select.POLLIN)
+        self._input.poll()
         return self.receive_now()
+
+    def has_input(self) -> bool:
+        """Cheaper than a `receive_now` that finds nothing."""
+        return bool(self._input.poll(0))
 
     def receive_now(self) -> bytes:
         """Whatever has arrived, which may be nothing."""
@@ -57,9 +63,9 @@ class Channel:
     def close(self) -> None:
         self._socket.close()
 
-    def _wait(self, events: int) -> None:
+    def _wait_for_room_or_input(self) -> None:
         poller = select.poll()
-        poller.register(self._socket, events)
+        poller.register(self._socket, select.POLLIN | select.POLLOUT)
         poller.poll()
 
 

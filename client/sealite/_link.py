@@ -49,8 +49,9 @@ class Link:
             try:
                 yield self.executor
             finally:
-                with contextlib.suppress(Error):  # What stays unread is an obstacle.
-                    self._setup.read(self.executor.query, self.in_transaction)
+                if self._setup.has_unread:
+                    with contextlib.suppress(Error):  # What stays unread is an obstacle.
+                        self._setup.read(self.executor.query, self.in_transaction)
 
     def ends_lost_transaction(self, sql: str) -> bool:
         """Whether `sql` rolls back a transaction that the server has rolled back already."""

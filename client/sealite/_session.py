@@ -137,8 +137,8 @@ class Session:
         self._channel.close()
 
     def _drain(self) -> None:
-        while data := self._channel.receive_now():
-            self._decoder.feed(data)
+        while self._channel.has_input():
+            self._decoder.feed(self._channel.receive_now())
 
     def _upload(self, pieces: Iterable[bytes], reply: Reply) -> bool:
         """Whether the server has finished its reply already."""

@@ -43,6 +43,10 @@ class SessionSetup:
             return f"its setting of {', '.join(sorted(self._unread_pragmas))}"
         return None
 
+    @property
+    def has_unread(self) -> bool:
+        return self._unread_private or bool(self._unread_pragmas)
+
     def expect(self, sql: str) -> None:
         """Call this before the SQL is sent, and `read` afterwards."""
         sql = sql.lower()

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from support.command import PATIENCE_S
 from support.instance import Instance
 
 
@@ -16,7 +17,7 @@ def server(tmp_path_factory):
 def empty(server):
     """`server`, whose database is emptied again afterwards."""
     yield server
-    with contextlib.closing(server.connect()) as db:
+    with contextlib.closing(server.connect(timeout=PATIENCE_S)) as db:
         objects = db.execute(
             "select type, name from sqlite_schema where name not glob 'sqlite_*'"
         ).fetchall()
@@ -28,5 +29,5 @@ def empty(server):
 def connect(empty):
     with contextlib.ExitStack() as connections:
         yield lambda **options: connections.enter_context(
-            contextlib.closing(empty.connect(**options))
+            contextlib.closing(empty.connect(timeout=PATIENCE_S, **options))
         )

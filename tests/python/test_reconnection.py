@@ -11,6 +11,7 @@ import pytest
 import sealite
 from sealite import _session_setup
 from sealite._channel import Channel
+from support.builds import rebuilt_server
 
 INSERT = "insert into t values (1)"
 NUMBERS = "with recursive n(i) as (values (1) union all select i + 1 from n) select i from n"
@@ -46,7 +47,7 @@ def count(db):
     return db.execute("select count(*) from t").fetchone()[0]
 
 
-def test_a_restart_on_another_port_goes_unnoticed(instance, monkeypatch):
+def test_a_restart_with_another_port_and_build_goes_unnoticed(instance, tmp_path, monkeypatch):
     monkeypatch.chdir(instance.directory)
     db = sealite.connect("profile.toml")
     monkeypatch.chdir("/")
@@ -54,33 +55,45 @@ def test_a_restart_on_another_port_goes_unnoticed(instance, monkeypatch):
     db.execute("create table child(x references t)")
     with db:
         db.execute(INSERT)
-    certificate = db._session.certificate
-    port = instance.load_profile().port
+    old = instance.load_profile()
     instance.kill()
-    with pytest.raises(sealite.OperationalError, match="cannot connect"):
+    with pytest.raises(sealite.OperationalError):
         count(db)
-    with socket.create_server(("127.0.0.1", port)):
+    instance.env = {"SEALITE_SERVER": rebuilt_server(tmp_path / "rebuilt")}
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # Taken by another is just as good.
+            stack.enter_context(socket.create_server(("127.0.0.1", old.port)))
         instance.start()
+    assert instance.load_profile().policy != old.policy
     assert count(db) == 1
-    assert db._session.certificate != certificate
     with pytest.raises(sealite.IntegrityError, match="FOREIGN KEY"):
         db.execute("insert into child values (2)")
 
 
-def test_the_new_server_is_judged_by_the_profile_as_it_now_is(db, server, tmp_path):
+@pytest.mark.usefixtures("db")
+def test_the_new_server_is_judged_by_the_profile_as_it_now_is(server, tmp_path):
     file = tmp_path / "profile.toml"
     profile = server.load_profile()
     profile.save(file)
     db = sealite.connect(file)
     text = file.read_text()
     cut(db)
-    measurement = profile.policy.mrenclave[0].hex()
-    for pinned in (measurement, profile.database_id.hex()):
+    for pinned in (profile.policy.mrenclave[0].hex(), profile.database_id.hex()):
         file.write_text(text.replace(pinned, "0" * len(pinned)))
         with pytest.raises(sealite.AttestationError):
             db.execute(INSERT)
     file.write_text(text)
     assert count(db) == 1
+
+
+def test_a_profile_that_now_names_another_database_is_refused(server, native_instance, tmp_path):
+    file = tmp_path / "profile.toml"
+    server.load_profile().save(file)
+    db = sealite.connect(file)
+    native_instance.load_profile().save(file)
+    cut(db)
+    with pytest.raises(sealite.AttestationError, match="another database_id"):
+        db.execute("select 1")
 
 
 def test_a_server_that_was_turned_back_is_refused(native_instance, tmp_path):
@@ -213,12 +226,12 @@ def test_counts_carry_over(db):
 
 
 def settings(db):
-    """Every pragma that can be read and is not a command, and the one that cannot be read."""
-    commands = {"optimize", "shrink_memory", "incremental_vacuum", "wal_checkpoint"}
+    """What each pragma answers, but for commands and counters."""
+    others = {"optimize", "shrink_memory", "incremental_vacuum", "wal_checkpoint", "data_version"}
     values = {"case_sensitive_like": db.execute("select 'a' like 'A'").fetchall()}
     for (name,) in db.execute("pragma pragma_list").fetchall():
         with contextlib.suppress(sqlite3.DatabaseError):  # The sandbox refuses some.
-            if name not in commands:
+            if name not in others:
                 values.setdefault(name, db.execute(f"pragma {name}").fetchall())
     return values
 
