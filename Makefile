@@ -28,7 +28,7 @@ test: build
 	@scripts/install-packages test
 	@scripts/install-current-sqlite
 	@$(COMPILE) tests
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses $(JOBS) --dist loadfile
 
 test-long: build
 	@scripts/install-packages test

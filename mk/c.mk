@@ -9,7 +9,10 @@ CFLAGS ?= -O2 -g
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. $(CPPFLAGS)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wconversion -Wvla -Wformat=2 -Wmissing-prototypes
 COMMON := $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden -MMD -MP \
-	-ffile-prefix-map=$(CURDIR)=.
+	'-ffile-prefix-map=$(CURDIR)=.'
+
+# The compiler records $PWD. By way of a symbolic link that is not the path that is hidden above.
+export PWD := $(CURDIR)
 
 release_CC := $(CC) $(CFLAGS) -DNDEBUG -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 asan_CC := clang -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all

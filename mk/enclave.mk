@@ -4,9 +4,6 @@ CHARTER ?= charter.toml
 ENCLAVE ?= build/enclave
 SIGNING_KEY ?=
 
-# The compiler records $PWD. By way of a symbolic link that is not the path that mk/c.mk hides.
-export PWD := $(CURDIR)
-
 ifeq ($(SGX),1)
 .DEFAULT_GOAL := enclave
 endif

@@ -55,7 +55,7 @@ static sl_status catch_signals(void) {
 
 static sl_status setting(const char *name, const char **value) {
     *value = getenv(name);
-    return *value ? SL_OK : sl_fail(SL_INVALID, "%s is not set; start with `sealite dev`", name);
+    return *value ? SL_OK : sl_fail(SL_INVALID, "%s is not set; start with `sealite serve`", name);
 }
 
 static sl_status open_platform(const char *kind, sl_platform *platform) {
@@ -130,7 +130,7 @@ int main(int count, char **arguments) {
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     if (count != 2 ||
         !(strcmp(arguments[1], "sgx") == 0 || strcmp(arguments[1], "simulated") == 0)) {
-        puts("error: usage: sealite-server sgx|simulated; start with `sealite dev`");
+        puts("error: usage: sealite-server sgx|simulated; start with `sealite serve`");
         return EXIT_USAGE;
     }
     server self = {0};

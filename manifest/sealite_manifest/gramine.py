@@ -99,7 +99,7 @@ def shared_libraries(binary: Path) -> dict[str, Path]:
     """All that the binary loads, the loader included, by the names that it asks for."""
     listing = _run(binary.parent, "ldd", str(binary))
     if missing := re.findall(r"(\S+) => not found", listing):
-        raise ConfigurationError(f"{binary} needs {', '.join(missing)}; run `make build`")
+        raise ConfigurationError(f"{binary} needs {', '.join(missing)}; install them")
     found = {Path(name or path).name: Path(path) for name, path in _LDD_LINE.findall(listing)}
     return dict(sorted(found.items()))
 

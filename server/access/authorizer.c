@@ -97,13 +97,19 @@ static bool is_permitted(const sl_access *access, const sl_user *user, int actio
     }
 }
 
+static int deny(sl_access *access, const char *reason) {
+    if (access)
+        access->denial = reason;
+    return SQLITE_DENY;
+}
+
 int sl_authorize(void *context, int action, const char *first, const char *second,
                  const char *database, const char *trigger) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
     (void)trigger;
-    const sl_access *access = context;
+    sl_access *access = context;
     if (!in_sandbox(action, first, second))
-        return SQLITE_DENY;
+        return deny(access, "SQL cannot reach the server's files, code or other sessions");
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
     const sl_user *user = access->as_definer ? &definer : access->user;
@@ -111,8 +117,9 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
                                action != SQLITE_PRAGMA && action != SQLITE_CREATE_VTABLE &&
                                action != SQLITE_CREATE_TEMP_TRIGGER &&
                                action != SQLITE_CREATE_TRIGGER;
-    return own_temporary || is_permitted(access, user, action, first, second) ? SQLITE_OK
-                                                                              : SQLITE_DENY;
+    if (own_temporary || is_permitted(access, user, action, first, second))
+        return SQLITE_OK;
+    return deny(access, "this user's role and grants do not allow it");
 }
 
 /* SQLite reads without asking in a join by USING or NATURAL, in RETURNING, and where it copies a

@@ -6,8 +6,9 @@
 
 typedef struct {
     const sl_user *user;
-    bool as_definer; /* the connection runs procedures, and nothing that the user wrote */
-    bool refused;    /* the latest error is a procedure's own refuse() */
+    bool as_definer;    /* the connection runs procedures, and nothing that the user wrote */
+    bool refused;       /* the latest error is a procedure's own refuse() */
+    const char *denial; /* why the authorizer last said no, until an error has used it */
 
     /* While a statement is compiled: what it does that SQLite will not ask about. */
     bool replaces;

@@ -110,6 +110,14 @@ bool sl_refuse_sqlite(sl_session *session, int code) {
         return sl_refuse_as(session, code, NULL, sl_message());
     if (code == SQLITE_INTERRUPT || (code == SQLITE_BUSY && session->cancelled))
         return sl_refuse_as(session, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
+    /* SQLite does not say why, and sometimes gives another code. */
+    const char *denial = session->access.denial;
+    session->access.denial = NULL;
+    if (denial && (code == SQLITE_AUTH || code == SQLITE_SCHEMA)) {
+        char message[SL_MESSAGE_BYTES];
+        (void)snprintf(message, sizeof message, "%.300s: %s", sqlite3_errmsg(session->db), denial);
+        return sl_refuse_as(session, SQLITE_AUTH, NULL, message);
+    }
     return refuse(session, (sl_wire_error){.message = sqlite3_errmsg(session->db),
                                            .sqlite_code = code,
                                            .offset = sqlite3_error_offset(session->db)});

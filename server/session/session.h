@@ -42,6 +42,7 @@ typedef struct {
     sl_writer trigger;    /* as much of a CREATE TRIGGER as psql has sent */
     sl_portal *executing; /* a write that waits to see whether Sync follows */
     bool describe_executing;
+    bool atomic_requests;
     bool implicit;  /* SQLite is in a transaction that ends with the request */
     bool read_only; /* by BEGIN READ ONLY */
     bool wrote;     /* in the transaction */

@@ -56,6 +56,9 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
     } else if (skip(at, "guard_transactions=")) {
         valid = read_number(at, &value);
         session->guarded = value != 0;
+    } else if (skip(at, "atomic_requests=")) {
+        valid = read_number(at, &value);
+        session->atomic_requests = value != 0;
     } else if (skip(at, "fresh_reads=")) {
         valid = read_number(at, &value);
         session->hint.fresh_reads = value != 0;

@@ -31,6 +31,7 @@ static bool may_compile(sl_session *session, const char *sql) {
 }
 
 bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
+    session->access.denial = NULL;
     const sl_status status = sl_access_screen(&session->access, sql);
     const int code =
         status == SL_OK ? sqlite3_prepare_v2(session->db, sql, -1, compiled, tail) : SQLITE_OK;
@@ -76,8 +77,10 @@ bool sl_run_script(sl_session *session, const char *sql) {
     sl_adapted adapted;
     if (!adapt(session, sql, &adapted))
         return false;
-    const bool done = !adapted.script || (sl_begin_implicit(session) &&
-                                          sl_run_own(session, (const char *)adapted.sql.data));
+    const bool done =
+        !adapted.script ||
+        (sl_begin_implicit(session) && sl_run_own(session, (const char *)adapted.sql.data) &&
+         (session->atomic_requests || sl_end_implicit(session, true)));
     sl_writer_free(&adapted.sql);
     return done;
 }

@@ -1,6 +1,6 @@
 /* Where a client's transaction differs from SQLite's: after an error it can be "failed", and then
- * refuses everything until the client ends it. And for PostgreSQL's clients, the statements of one
- * request share an implicit transaction, from the first that writes. */
+ * refuses everything until the client ends it. And if a PostgreSQL client asks for it, the
+ * statements of one request share an implicit transaction, from the first that writes. */
 #include "server/session/internal.h"
 
 bool sl_may_follow_failure(sl_session *session, sl_command_kind kind) {
@@ -42,8 +42,8 @@ bool sl_may_write(sl_session *session) {
 
 bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
     const sl_command_kind kind = portal->command.kind;
-    return !session->native && !session->in_transaction && !session->implicit &&
-           kind != SL_COMMAND_BEGIN && kind != SL_COMMAND_ALONE &&
+    return session->atomic_requests && !session->native && !session->in_transaction &&
+           !session->implicit && kind != SL_COMMAND_BEGIN && kind != SL_COMMAND_ALONE &&
            (kind == SL_COMMAND_COPY ||
             (kind == SL_COMMAND_CALL && sl_user_writes_all(&session->user)) ||
             !sqlite3_stmt_readonly(portal->compiled));

@@ -3,14 +3,11 @@
 import contextlib
 import os
 
-import psycopg
 import pytest
 
-from sealite._cli.libpq import pinned
 from support import BUILD
 from support.instance import Instance
-
-_LIBPQ_KEYWORDS = {"PGDATABASE": "dbname"}
+from support.users import postgres_connection
 
 
 @pytest.fixture(scope="module")
@@ -52,14 +49,9 @@ def db(connect):
 @pytest.fixture
 def connect_postgres(server, connect):
     """Opens psycopg connections in autocommit."""
-    with pinned(server.load_profile()) as pin, contextlib.ExitStack() as stack:
-        settings = {
-            _LIBPQ_KEYWORDS.get(name, name.removeprefix("PG").lower()): value
-            for name, value in pin.environment.items()
-            if name.startswith("PG")
-        }
+    with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(
-            contextlib.closing(psycopg.connect(autocommit=True, **settings, **options))
+            postgres_connection(server.load_profile(), autocommit=True, **options)
         )
 
 

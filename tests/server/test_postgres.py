@@ -11,6 +11,13 @@ from psycopg.pq import TransactionStatus
 
 ROWS = [(1, 0.1 + 0.2, "é\n'", b"\0\xff"), (-(2**63), float("inf"), "", b""), (None,) * 4]
 
+ATOMIC = "-c sealite.atomic_requests=1"
+
+
+@pytest.fixture
+def atomic(connect_postgres):
+    return connect_postgres(options=ATOMIC)
+
 
 @pytest.mark.parametrize("placeholder", ["%t", "%b"], ids=["text", "binary"])
 @pytest.mark.parametrize("binary", [False, True], ids=["text", "binary"])
@@ -197,37 +204,46 @@ def test_isolation_levels_and_read_only(postgres, level):
         ("insert into t values (1); pragma foreign_keys = on; insert into child values (5)", [1]),
     ],
 )
-def test_a_request_is_one_transaction(postgres, db, script, kept):
+def test_a_request_is_one_transaction(atomic, db, script, kept):
     db.executescript(
         """create table t(x primary key);
            create table child(x references t deferrable initially deferred)"""
     )
 
     def pipeline():
-        with postgres.pipeline():
+        with atomic.pipeline():
             for statement in script.split(";"):
-                postgres.execute(statement)
+                atomic.execute(statement)
 
-    for send in (lambda: postgres.execute(script), pipeline):
+    for send in (lambda: atomic.execute(script), pipeline):
         with contextlib.suppress(errors.SyntaxError, errors.IntegrityError):
             send()
-        assert postgres.info.transaction_status == TransactionStatus.IDLE
+        assert atomic.info.transaction_status == TransactionStatus.IDLE
         assert [x for (x,) in db.execute("select x from t union all select x from child")] == kept
         db.execute("delete from t")
-        postgres.execute("pragma foreign_keys = off")
+        atomic.execute("pragma foreign_keys = off")
 
 
-def test_an_implicit_commit_that_fails_is_reported(postgres, db):
+def test_by_default_each_statement_commits_by_itself(postgres, db):
+    db.execute("create table t(x unique)")
+    with pytest.raises(errors.SyntaxError):
+        postgres.execute("insert into t values (0); truncate t; insert into t values (1); selekt")
+    with pytest.raises(errors.UniqueViolation):
+        postgres.cursor().executemany("insert into t values (%s)", [(2,), (2,)])
+    assert db.execute("select * from t").fetchall() == [(1,), (2,)]
+
+
+def test_an_implicit_commit_that_fails_is_reported(atomic, db):
     db.execute("create table t(k primary key, parent references t deferrable initially deferred)")
     with pytest.raises(errors.ForeignKeyViolation):
-        postgres.execute("pragma foreign_keys = on; insert into t values (1, 2); select 1")
-    assert postgres.info.transaction_status == TransactionStatus.IDLE
+        atomic.execute("pragma foreign_keys = on; insert into t values (1, 2); select 1")
+    assert atomic.info.transaction_status == TransactionStatus.IDLE
     assert db.execute("select * from t").fetchall() == []
 
 
-def test_executemany_is_one_transaction(postgres, db):
+def test_executemany_is_one_transaction(atomic, db):
     db.execute("create table t(x integer unique)")
-    cursor = postgres.cursor()
+    cursor = atomic.cursor()
     with pytest.raises(errors.UniqueViolation):
         cursor.executemany("insert into t values (%s)", [(n % 2000,) for n in range(2001)])
     cursor.executemany("insert into t values (%s) returning x", [(1,), (2,)], returning=True)
@@ -237,7 +253,7 @@ def test_executemany_is_one_transaction(postgres, db):
 
 def test_an_unfinished_request_changes_nothing(connect_postgres, db):
     db.execute("create table t(x)")
-    leaving = connect_postgres().pgconn
+    leaving = connect_postgres(options=ATOMIC).pgconn
     leaving.enter_pipeline_mode()
     leaving.send_query_params(b"insert into t values (1)", None)
     leaving.send_flush_request()

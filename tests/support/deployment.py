@@ -112,12 +112,15 @@ class Deployment:
         for name in names:
             sealite_here("keygen", name, "--directory", self.keys)
 
-    def charter(self, *owners, threshold=1, counter=None, old=None):
+    def charter(self, *owners, threshold=1, counter=None, old=None, parties=None, keeper=None):
         """A new charter's file. Owners who have no keys yet get them."""
         self.keygen(*(name for name in owners if not (self.keys / f"{name}.owner").exists()))
         file = self._new("charter", ".toml")
         entries = [f"--owner={self.keys / name}.owner" for name in owners]
         options = _given({"threshold": threshold, "counter": counter, "from": old})
+        if keeper:
+            self.keygen(keeper)
+        options += _given({"parties": parties, "keeper": keeper and f"{self.keys / keeper}.owner"})
         sealite_here("charter", file, *entries, *options)
         return file
 

@@ -22,10 +22,16 @@ def add_profile_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_action(
-    actions: Commands, name: str, run: Callable[[argparse.Namespace], None], summary: str
+    actions: Commands, example: str, run: Callable[[argparse.Namespace], None], summary: str
 ) -> argparse.ArgumentParser:
-    """One of a subcommand's own subcommands."""
-    parser = actions.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+    """One of a subcommand's own subcommands. `example` is what follows `sealite`."""
+    parser = actions.add_parser(
+        example.split()[1],
+        help=summary,
+        description=f"{summary.capitalize()}.",
+        epilog=f"example:\n  sealite {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.set_defaults(action=run, usage_error=parser.error)
     add_profile_option(parser)
     return parser

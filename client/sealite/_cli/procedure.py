@@ -21,10 +21,14 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     )
     add_profile_option(parser)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    define = add_action(actions, "define", _define, "add a procedure, or replace it")
+    define = add_action(
+        actions, "procedure define note.sql", _define, "add a procedure, or replace it"
+    )
     define.add_argument("file", metavar="FILE", help="the definition, or - for standard input")
-    add_action(actions, "drop", _drop, "remove a procedure").add_argument("name", metavar="NAME")
-    add_action(actions, "list", _list, "print every definition")
+    add_action(actions, "procedure drop note", _drop, "remove a procedure").add_argument(
+        "name", metavar="NAME"
+    )
+    add_action(actions, "procedure list", _list, "print every definition")
     return parser
 
 

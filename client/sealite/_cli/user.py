@@ -24,10 +24,22 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     )
     add_profile_option(parser)
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    add = add_action(actions, "add", _add, "add a user, and write their profile and keys")
-    change = add_action(actions, "set", _set, "replace a user's rights, and end their sessions")
-    revoke = add_action(actions, "revoke", _revoke, "remove a user, and end their sessions")
-    add_action(actions, "list", _list, "list the users and their rights")
+    add = add_action(
+        actions,
+        "user add dana --role read-only",
+        _add,
+        "add a user, and write their profile and keys",
+    )
+    change = add_action(
+        actions,
+        "user set dana --role read-write",
+        _set,
+        "replace a user's rights, and end their sessions",
+    )
+    revoke = add_action(
+        actions, "user revoke dana", _revoke, "remove a user, and end their sessions"
+    )
+    add_action(actions, "user list", _list, "list the users and their rights")
     for action in add, change, revoke:
         action.add_argument("name", metavar="NAME", type=_name)
     for action in add, change:

@@ -9,7 +9,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from sealite._settings import read_file, read_text
+from sealite._pem import read_pem
+from sealite._settings import read_text
 from sealite.errors import ConfigurationError
 from sealite_manifest.counters.etcd import certificate_list, with_length
 
@@ -55,14 +56,14 @@ class Access:
 
 def read_certificates(path: Path, what: str) -> tuple[x509.Certificate, ...]:
     try:
-        return tuple(x509.load_pem_x509_certificates(read_file(path, what)))
+        return tuple(x509.load_pem_x509_certificates(read_pem(path, what)))
     except ValueError:
         raise ConfigurationError(f"the {what} {path} is not a certificate in PEM") from None
 
 
 def _read_key(path: Path, certificate: x509.Certificate) -> bytes:
     try:
-        key = serialization.load_pem_private_key(read_file(path, "etcd client key"), None)
+        key = serialization.load_pem_private_key(read_pem(path, "etcd client key"), None)
     except (TypeError, ValueError, UnsupportedAlgorithm):
         raise ConfigurationError(f"{path} is not an unencrypted private key in PEM") from None
     if not isinstance(key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey):

@@ -1,0 +1,124 @@
+"""The ways to a hidden column that SQLite's authorizer is not asked about."""
+
+import contextlib
+import sqlite3
+
+import pytest
+
+import sealite
+from support.command import run_sealite
+from support.users import add_user
+
+SCHEMA = """
+    create table staff(id integer primary key, name text, salary int);
+    create index by_salary on staff(salary);
+    create table mine(id integer primary key, name text, salary int);
+    create table tickets(id integer primary key, holder text);
+    create view names as select name from staff;
+    insert into staff values (1, 'Ada', 900), (2, 'Bo', 300);
+    insert into tickets values (1, 'taken');
+"""
+GRANTS = (
+    "select:staff.id,name",
+    "update:staff.name",
+    "select,insert,delete:mine",
+    "insert,update:tickets",
+    "select:names",
+)
+GUESS = "select guess.salary from (select 900 as salary) as guess"
+
+UNASKED = [
+    f"{GUESS} join staff using (salary)",
+    f"{GUESS} natural join staff",
+    "update staff set name = name returning salary",
+    "insert into mine select * from staff",
+    "insert into mine select all * from staff",
+    "select name from staff indexed by by_salary",
+    "replace into tickets values (1, 'stolen')",
+    "insert or replace into tickets values (1, 'stolen')",
+    "update or replace tickets set id = 1",
+    # The same, spelt so that a simpler tokenizer would miss the word.
+    f"{GUESS} join staff \ufeffusing (salary)",
+    f"{GUESS} join (select 1) on 0x1natural join staff",
+    f"{GUESS} join (select 1) on 1 or ?1natural join staff",
+    f"{GUESS} join (select $a(')) join staff using (salary) -- '",
+    f"{GUESS} join (select :a::b(;)) join staff using (salary)",
+    "update staff set name = name where 0x1returning salary",
+    "insert into mine select \v* from staff",
+    "insert/**/or/**/replace/**/into tickets values (1, 'stolen')",
+]
+ASKED = [
+    "with names as (select salary from staff) select * from names",
+    "select 1 from mine where (1, 'Ada', 900) in staff",
+    "select (select max(salary) from staff)",
+    "select name from staff group by salary",
+    "select rank() over (order by salary) from staff",
+    "update staff set name = salary",
+    "update tickets set holder = salary from staff",
+    "insert into tickets values (1, 'x') on conflict do update set holder = holder || 'x'",
+    "insert into mine select staff.* from staff",
+    "select exists (select 1 from tickets)",
+    "select count(*) from (select 1 from tickets)",
+    "select max(rowid) from tickets",
+    "select * from sqlite_stmt",
+    "select * from pragma_foreign_key_check",
+]
+HARMLESS = [
+    "select name from staff where name <> 'using natural returning'",
+    "select replace(name, 'a', 'b') from staff where 0 or replace(name, 'a', 'b') <> ''",
+    "select staff.name from staff join mine on mine.id = staff.id",
+    "insert into mine(name) select name from staff returning *",
+    "insert into mine(salary) select count(*) * 2 from staff",
+    "replace into mine values (9, 'x', 1)",
+    "with some as (select name from staff) select * from some",
+]
+
+
+@pytest.fixture(scope="module")
+def grantee(server):
+    with contextlib.closing(server.connect()) as db:
+        db.executescript(SCHEMA)
+    return add_user(server, "grantee", "grants", *GRANTS)
+
+
+def run(db, sql):
+    return db.execute(sql, [None] * any(sign in sql for sign in "?$:")).fetchall()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("sql", UNASKED + ASKED)
+def test_refused(grantee, connect, sql):
+    with contextlib.closing(sqlite3.connect(":memory:")) as local:
+        local.executescript(SCHEMA)
+        run(local, sql)  # So it is not refused for being wrong.
+    with pytest.raises(sealite.DatabaseError) as refusal:
+        run(connect(grantee), sql)
+    assert refusal.value.sqlstate == "42501", refusal.value
+
+
+def test_the_rest_is_left_alone(grantee, connect):
+    db = connect(grantee)
+    for sql in HARMLESS:
+        db.execute(sql).fetchall()
+    assert db.execute("select count(*) from mine").fetchall() == [(4,)]
+
+
+def test_copy_is_screened_too(grantee, server, tmp_path):
+    grantee.save(tmp_path / "profile.toml")
+    psql = ("exec", "--profile", tmp_path / "profile.toml", "--", "psql", "-X", "-c")
+    refused = run_sealite(*psql, f"copy ({GUESS} natural join staff) to stdout")
+    assert (refused.stdout, "not authorized" in refused.stderr) == ("", True)
+    assert "salary" in run_sealite(*psql, r"\d staff").stdout
+
+
+def test_a_prepared_statement_is_checked_again_under_a_new_trigger(grantee, server, connect):
+    db = connect(grantee)
+    sql = "insert into mine(name) values ('x')"
+    db.execute(sql)
+    server.sql(
+        "create trigger spill after insert on mine begin "
+        "update mine set salary = (select max(salary) from staff); end"
+    )
+    with pytest.raises(sealite.DatabaseError, match="prohibited"):
+        db.execute(sql)
+    server.sql("drop trigger spill")
