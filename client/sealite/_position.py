@@ -39,15 +39,15 @@ class PositionMemory:
                 saved = ""
             except OSError as error:
                 raise ConfigurationError(f"cannot read {self.file}: {error.strerror}") from None
-            return _later(saved, _unsaved.get(self._key, ""))
+            return later(saved, _unsaved.get(self._key, ""))
 
     def note(self, position: str) -> None:
         """Never fails: the commit that it records has happened all the same."""
         with _lock, contextlib.suppress(OSError, ConfigurationError):
-            _unsaved[self._key] = _later(_unsaved.get(self._key, ""), position)
+            _unsaved[self._key] = later(_unsaved.get(self._key, ""), position)
             with os.fdopen(os.open(self.file, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
-                latest = _later(self._parse(file.read()), _unsaved[self._key])
+                latest = later(self._parse(file.read()), _unsaved[self._key])
                 line = f"{self._database_id.hex()} {latest}".ljust(_LINE_BYTES - 1) + "\n"
                 os.pwrite(file.fileno(), line.encode(), 0)
             _unsaved.pop(self._key, None)
@@ -60,5 +60,5 @@ class PositionMemory:
         return match[2] if match and match[1] == self._database_id.hex() else ""
 
 
-def _later(one: str, other: str) -> str:
+def later(one: str, other: str) -> str:
     return max(one, other, key=lambda position: int(position.rpartition(":")[2] or 0))

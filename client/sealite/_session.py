@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from sealite import _messages
 from sealite._channel import Channel
-from sealite._position import PositionMemory, _later
+from sealite._position import PositionMemory, later
 from sealite._replies import Decoder, Reply, RowHandler
 from sealite.attestation import Evidence, verify_certificate
 from sealite.errors import (
@@ -153,7 +153,7 @@ class Session:
     def _start(self, settings: dict[str, int | str], seen: str) -> None:
         if self._profile.fresh_reads:
             settings["sealite.fresh_reads"] = 1
-        if position := _later(seen, self._memory.recall() if self._memory else ""):
+        if position := later(seen, self._memory.recall() if self._memory else ""):
             settings["sealite.position"] = position
         try:
             self.exchange(_messages.startup(settings)).check()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sealite._installation import server_binary
 from sealite.admin import Admin
 from sealite.errors import ConfigurationError, LockedError, TamperError
 from sealite.policy import Policy
@@ -37,6 +38,7 @@ def serve(
 ) -> Iterator[Served]:
     """Start the instance, creating or unlocking it as needed, and stop it afterwards."""
     runtime = choose_runtime(runtime)
+    server_binary()  # If that is missing, say so before making anything.
     instance = Instance(directory)
     if directory.is_file():
         raise ConfigurationError(f"{directory} is a file, but an instance is a directory")
