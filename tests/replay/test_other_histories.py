@@ -19,7 +19,7 @@ def test_another_databases_files(history, make_victim, tmp_path):
     history.assert_refused(other.latest, TamperError)
     for name in history.latest:
         history.assert_refused(history.latest | {name: other.latest[name]}, TamperError)
-    position = history.blocks[-1].position
+    position = history.pages[-1].position
     files = with_block(history.latest, position, block(other.latest, position))
     history.assert_query_fails(files, TamperError)
 

@@ -8,7 +8,7 @@ import pytest
 from sealite import TamperError
 from sealite.admin import Admin
 from support.history import everything
-from support.stored_format import BLOCK_BYTES, DATABASE, ROOT_BYTES, SPACE
+from support.stored_format import AUDIT, BLOCK_BYTES, DATABASE, ROOT_BYTES, SPACE
 from support.victims import EmbeddedVictim
 
 
@@ -76,7 +76,7 @@ def test_exactly_the_blocks_in_use_are_noticed(history):
                 assert [int(re.match(r"block (\d+)", r)[1]) for r in reports] in ([], [position])
             return bool(reports)
 
-        assert sweep(history, is_named) == needed(history, {DATABASE, SPACE})
+        assert sweep(history, is_named) == needed(history, {SPACE, DATABASE, AUDIT})
 
 
 @pytest.mark.long

@@ -18,12 +18,12 @@ def older_block(history):
 
 
 def last_block(history, change):
-    position = history.blocks[-1].position
+    position = history.pages[-1].position
     return with_block(history.latest, position, change(block(history.latest, position)))
 
 
 def exchanged_blocks(history):
-    one, other = (b.position for b in history.blocks[-2:])
+    one, other = (b.position for b in history.pages[-2:])
     files = with_block(history.latest, one, block(history.latest, other))
     return with_block(files, other, block(history.latest, one))
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.stored_format import BLOCK_BYTES, ROOT_BYTES
+from support.stored_format import BLOCK_BYTES, DATABASE, ROOT_BYTES
 
 SCHEMA = [
     "create table accounts(id integer primary key, owner text, balance integer)",
@@ -47,6 +47,7 @@ class History:
         self.latest = victim.files()
         self.layout = victim.layout()
         self.blocks = self.layout.live_blocks
+        self.pages = [b for b in self.blocks if (b.volume, b.level) == (DATABASE, 0)]
         assert len(self.layout.records) == 3
         assert self.early["root"] != self.previous["root"] == self.latest["root"]
 
