@@ -1,6 +1,7 @@
 /* Runs the production store on a simulated disk and counter. docs/testing.md describes it. */
 #include "tests/simulator/chance.h"
 #include "tests/simulator/tally.h"
+#include "tests/simulator/upkeep.h"
 #include "tests/simulator/world.h"
 
 #include <malloc.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 
 static int usage(void) {
-    (void)fputs("usage: simulator crashes|faults|hostile FIRST_SEED RUNS [CRASH_POINTS]\n"
+    (void)fputs("usage: simulator crashes|faults|hostile|upkeep FIRST_SEED RUNS [CRASH_POINTS]\n"
                 "Goes on past RUNS until it has checked CRASH_POINTS, which needs `crashes`.\n",
                 stderr);
     return 2;
@@ -30,8 +31,9 @@ int main(int argc, char **argv) {
         return usage();
     const sim_mode mode = {.crash_points = strcmp(argv[1], "crashes") == 0,
                            .hostile = strcmp(argv[1], "hostile") == 0};
+    const bool upkeep = strcmp(argv[1], "upkeep") == 0;
     if (!mode.crash_points &&
-        (crash_points > 0 || (!mode.hostile && strcmp(argv[1], "faults") != 0)))
+        (crash_points > 0 || (!mode.hostile && !upkeep && strcmp(argv[1], "faults") != 0)))
         return usage();
 
     /* Each open allocates a megabyte, which glibc would map afresh, page fault by page fault. */
@@ -39,8 +41,12 @@ int main(int argc, char **argv) {
     mallopt(M_TRIM_THRESHOLD, 256 << 20);
     sim_chance_install();
     SIM_REQUIRE(sl_crypto_init() == SL_OK, "%s", sl_message());
-    for (unsigned long run = 0; run < runs || sim_total("crash points") < crash_points; run++)
-        sim_run(first_seed + run, mode);
+    for (unsigned long run = 0; run < runs || sim_total("crash points") < crash_points; run++) {
+        if (upkeep)
+            sim_run_upkeep(first_seed + run);
+        else
+            sim_run(first_seed + run, mode);
+    }
     sim_print_totals();
     return 0;
 }

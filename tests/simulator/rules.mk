@@ -17,4 +17,5 @@ long: long-simulator
 long-simulator: build/simulator
 	build/simulator faults 100001 10000
 	build/simulator hostile 200001 500
+	build/simulator upkeep 300001 300
 	build/simulator crashes 1 0 1000000

@@ -49,6 +49,16 @@ REACHED = {
         "attacks refused at opening",
         "attacks refused by a read",
     ],
+    "upkeep": [
+        "cuts after which the new database opened",
+        "cuts after which the old database opened",
+        "cuts in a repeated filling",
+        "cuts in resealing",
+        "cuts that kept the old key",
+        "runs on the file counter",
+        "writes dropped",
+        "writes torn",
+    ],
 }
 
 
@@ -63,13 +73,17 @@ def simulate(program, mode, first_seed, runs):
     return {event: int(count) for count, event in lines}
 
 
-@pytest.mark.parametrize(("mode", "runs"), [("crashes", 60), ("faults", 500), ("hostile", 40)])
+@pytest.mark.parametrize(
+    ("mode", "runs"), [("crashes", 60), ("faults", 500), ("hostile", 40), ("upkeep", 6)]
+)
 def test_release_build(mode, runs):
     totals = simulate("simulator", mode, 1, runs)
     assert [event for event in REACHED[mode] if not totals.get(event)] == []
 
 
-@pytest.mark.parametrize(("mode", "runs"), [("crashes", 4), ("faults", 60), ("hostile", 4)])
+@pytest.mark.parametrize(
+    ("mode", "runs"), [("crashes", 4), ("faults", 60), ("hostile", 4), ("upkeep", 1)]
+)
 def test_sanitized_build_takes_the_same_course(mode, runs):
     """Another compiler, with assertions on: equal totals show that the seed alone decides."""
     assert simulate("asan/simulator", mode, 1001, runs) == simulate("simulator", mode, 1001, runs)
