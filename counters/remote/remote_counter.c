@@ -128,7 +128,12 @@ void sl_remote_counter_replace(sl_counter *base, const uint8_t database_id[SL_ID
 }
 
 sl_status sl_remote_counter_adopt(sl_counter *base, sl_counter *other) {
-    SL_TRY(sl_counter_read_existing(other, &(sl_counter_value){0}));
+    sl_counter_value value;
+    SL_TRY(sl_counter_read_existing(other, &value));
+    /* This changes nothing. A conflict means a commit in between, and the right to write too. */
+    const sl_status swapped = remote_swap(other, &value, &value);
+    if (swapped != SL_OK && swapped != SL_CONFLICT)
+        return sl_fail(SL_COUNTER, "the new credentials cannot write the counter (%s)", sl_cause());
     remote_counter *counter = (remote_counter *)base;
     pthread_mutex_lock(&counter->mutex);
     sl_register *previous = counter->service;

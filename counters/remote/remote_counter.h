@@ -13,5 +13,5 @@ SL_RESULT sl_remote_counter_open(const char *kind, const sl_register_settings *s
  * overwrites it. */
 void sl_remote_counter_replace(sl_counter *counter, const uint8_t database_id[SL_ID_BYTES]);
 
-/* Goes on with the credentials of `other`, if those can read the value. Close `other` anyway. */
+/* Goes on with the credentials of `other`, if those can read and write. Close `other` anyway. */
 SL_RESULT sl_remote_counter_adopt(sl_counter *counter, sl_counter *other);

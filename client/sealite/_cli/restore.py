@@ -35,7 +35,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         metavar="URI|lost",
         help="if the new charter pins another counter: where the old one is, to retire it",
     )
-    add_credentials_option(parser, "if the new charter pins another key or cluster")
+    add_credentials_option(parser, "if those in the backup do not serve the new charter")
     add_made_by_option(parser)
     add_old_keys_option(parser)
     return parser

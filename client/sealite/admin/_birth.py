@@ -14,7 +14,7 @@ from nacl.public import PrivateKey
 from sealite._files import replace_file
 from sealite.admin._backup_file import Backup
 from sealite.admin._commands import Admin, Progress
-from sealite.errors import ConfigurationError, OperationalError
+from sealite.errors import ConfigurationError, LockedError, OperationalError
 from sealite.keys import load_recovery_key
 from sealite.profile import Profile
 
@@ -68,12 +68,25 @@ def restore(
     share = backup.shares.open(recovery_keys(profile, old_recovery_keys))
 
     def act(admin: Admin, command: str) -> Outcome:
+        charter = admin.charter()
+        threshold = max(charter.threshold, backup.shares.threshold)
+        if threshold > len(charter.owners):
+            raise ConfigurationError(
+                f"this backup takes {threshold} owners, and the server's charter has "
+                f"{len(charter.owners)}; restore under a charter that names enough of its owners"
+            )
         if credentials:
             admin.stage_credentials(credentials)
-        threshold = max(admin.charter().threshold, backup.shares.threshold)
         if admin.approve(command, share) < threshold:
             return Outcome(None, threshold=threshold)
-        return Outcome(admin.perform(command, backup.pieces(on_progress)).database_id)
+        try:
+            return Outcome(admin.perform(command, backup.pieces(on_progress)).database_id)
+        except LockedError as error:
+            error.args = (
+                f"the backup does not open yet ({error}); more of the owners of its time must "
+                "approve, with --old-recovery-key if they have replaced their key since",
+            )
+            raise
 
     return _give_birth(profile, Path(profile_file), " ".join(words), act)
 

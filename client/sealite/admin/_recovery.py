@@ -124,8 +124,9 @@ def _release(
     shares = {slots.digest: share for slots in stored if (share := slots.shares.open(keys))}
     if not shares:
         raise LockedError(
-            "the database has no share for your recovery key; use the key that was in the "
-            "charter before, or leave this to the owners of that time"
+            "the database has no share for your recovery key; put the right key in the profile, "
+            "give a replaced one to `sealite upgrade --old-recovery-key`, or leave this to the "
+            "other owners"
         )
     if credentials:
         admin.stage_credentials(credentials)

@@ -10,6 +10,7 @@ from nacl.exceptions import CryptoError
 from nacl.public import PrivateKey, SealedBox
 from nacl.signing import VerifyKey
 
+from sealite.errors import TamperError
 from sealite.profile import DATABASE_ID_BYTES
 
 SIGNATURE_BYTES = 64
@@ -47,5 +48,15 @@ class ShareList:
         for key in keys:
             for index, (holder, box) in enumerate(self.boxes):
                 if holder == bytes(key.public_key):
-                    return bytes([index]) + SealedBox(key).decrypt(box)
+                    return bytes([index]) + _decrypt(key, box)
         return None
+
+
+def _decrypt(key: PrivateKey, box: bytes) -> bytes:
+    try:
+        return SealedBox(key).decrypt(box)
+    except CryptoError:
+        raise TamperError(
+            "your share is signed by the database but does not decrypt, so somebody who had a "
+            "master key forged it; go back to a backup that you made yourself"
+        ) from None
