@@ -3,7 +3,7 @@
 fuzz_CC := $(asan_CC) -fsanitize=fuzzer-no-link
 $(eval $(call variant,fuzz,build/fuzz))
 
-build/fuzz/store: FUZZ_LINK := -Wl,--wrap=sl_seal
+build/fuzz/store build/fuzz/backup: FUZZ_LINK := -Wl,--wrap=sl_seal
 build/fuzz/tpm_reply: FUZZ_LINK := -Wl,--wrap=sl_socket_connect,--wrap=sl_socket_send
 build/fuzz/btree: FUZZ_LINK := -Wl,--wrap=sl_snapshot_read,--wrap=sl_snapshot_size
 

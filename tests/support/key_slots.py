@@ -3,6 +3,9 @@
 import hashlib
 import struct
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl.public import PrivateKey, SealedBox
 from nacl.signing import VerifyKey
 
@@ -27,3 +30,8 @@ def master_key_of(instance, root=None):
     root = root or StoredDatabase(instance.data, instance.counter).root
     secret = PrivateKey(bytes.fromhex((instance.directory / "owner.recovery").read_text()))
     return master_key(root.envelope, root.database_id, secret)
+
+
+def unwrap(wrapped, secret, info):
+    key = HKDF(SHA256(), 32, wrapped[:32], info).derive(secret)
+    return AESGCM(key).decrypt(bytes(12), wrapped[32:], None)

@@ -1,0 +1,169 @@
+"""Restores and new credentials, on a real etcd and a real swtpm."""
+
+import contextlib
+import tomllib
+
+import pytest
+
+import sealite
+from support.counter_services import counter_service
+from support.etcd import USER, Cluster
+from support.site import ROWS, Site
+
+KINDS = ["etcd", "tpm"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("etcd"), rbac=True) as running:
+        yield running
+
+
+@pytest.fixture
+def uri_of(cluster, tmp_path):
+    """Each charter gets a key or an index of its own there."""
+    with contextlib.ExitStack() as stack:
+
+        def find(kind):
+            if kind == "tpm":
+                return stack.enter_context(counter_service(kind, tmp_path / "tpm")).uri
+            return cluster.uri if kind == "etcd" else None
+
+        yield find
+
+
+def assert_retired(site, db):
+    """`db` was connected before."""
+    with pytest.raises((sealite.CounterError, sealite.SupersededError, sealite.CommitUnknownError)):
+        db.execute("insert into t values (9, 'too late')")
+    with pytest.raises((sealite.CounterError, sealite.SupersededError)):
+        site.rows()
+    with pytest.raises(sealite.CounterError):
+        site.machine.start(site.build)
+
+
+def assert_lives(site):
+    assert site.rows() == ROWS
+    site.sql("update t set value = value || ''")
+    assert site.machine.start(site.build) == "serving"
+    assert site.rows() == ROWS
+
+
+@pytest.mark.parametrize("case", [*KINDS, "etcd, deleted"])
+def test_a_restore_takes_the_counter_from_the_running_database(uri_of, cluster, case, tmp_path):
+    uri = uri_of(case.partition(",")[0])
+    with Site(tmp_path / "site", "alice", counter_uri=uri).create() as site, site.connect() as db:
+        backup = site.backup()
+        db.execute("delete from t")
+        new = site.successor(uri)
+        assert new.machine.start(new.build, "restore") == "empty"
+        if case.endswith("deleted"):
+            cluster.delete(tomllib.loads(site.charter.read_text())["counter"]["key"])
+        else:
+            fresh = new.successor(uri)
+            fresh.machine.start(new.build)
+            fresh.profiles = fresh.new_profiles(fresh.machine, None)
+            fresh.run("alice", "create", "--counter", uri, status=13)
+            assert site.rows() == []
+        assert "restored" in new.run("alice", "restore", backup)
+        assert_retired(site, db)
+        assert_lives(new)
+
+
+@pytest.mark.parametrize(("old", "kind"), [("etcd", "tpm"), ("tpm", "etcd"), ("etcd", "file")])
+def test_a_restore_onto_another_counter_retires_the_old_one(uri_of, old, kind, tmp_path):
+    old_uri, uri = uri_of(old), uri_of(kind)
+    with (
+        Site(tmp_path / "site", "alice", counter_uri=old_uri).create() as site,
+        site.connect() as db,
+    ):
+        restore = ["restore", site.backup(), *(["--counter", uri] if uri else [])]
+        new = site.successor(uri, site.deployment.charter("alice", counter=uri))
+        new.machine.start(new.build, "restore")
+        assert "--old-counter" in new.run("alice", *restore, status=1)
+        db.execute("delete from t")
+        assert "restored" in new.run("alice", *restore, "--old-counter", old_uri)
+        assert_retired(site, db)
+        assert_lives(new)
+
+
+@pytest.mark.parametrize("old", KINDS)
+def test_a_lost_counter_must_be_declared_lost(cluster, old, tmp_path):
+    with (
+        counter_service(old, tmp_path / "old") as service,
+        Site(tmp_path / "site", "alice", counter_uri=service.uri).create() as site,
+    ):
+        restore = ["restore", site.backup(), "--counter", cluster.uri, "--old-counter"]
+        site.machine.stop()
+        service.take_down()
+        with pytest.raises(sealite.CounterError):
+            site.machine.start(site.build)
+        new = site.successor(cluster.uri, site.deployment.charter("alice", counter=cluster.uri))
+        new.machine.start(new.build, "restore")
+        assert "could not be retired" in new.run("alice", *restore, service.uri, status=13)
+        assert "restored" in new.run("alice", *restore, "lost")
+        assert_lives(new)
+
+
+def test_the_old_counter_is_kept_if_the_new_one_cannot_be_written(cluster, tmp_path):
+    with Site(tmp_path / "site", "alice", counter_uri=cluster.uri).create() as site:
+        new = site.successor(cluster.uri, site.deployment.charter("alice", counter=cluster.uri))
+        new.machine.start(new.build, "restore")
+        restore = ["restore", site.backup(), "--old-counter", cluster.uri]
+        assert "credentials" in new.run("alice", *restore, status=13)
+        stranger = login(cluster, "nobody", tmp_path, known=False)
+        new.run("alice", *restore, "--counter", stranger, status=13)
+        assert_lives(site)
+
+
+def login(cluster, name, directory, known=True):
+    """The URI for a new user of etcd."""
+    password = directory / f"{name}.password"
+    password.write_text(f"secret of {name}\n")
+    if known:
+        cluster.call(
+            "auth/user/add", {"name": name, "password": f"secret of {name}", "options": {}}
+        )
+        cluster.call("auth/user/grant", {"user": name, "role": USER})
+    return cluster.uri_with(user=name, password_file=password)
+
+
+def test_etcd_s_credentials_are_replaced(cluster, tmp_path):
+    first, second, third = (login(cluster, name, tmp_path) for name in ("one", "two", "three"))
+    wrong = login(cluster, "nobody", tmp_path, known=False)
+    with Site(tmp_path / "site", "alice", counter_uri=first).create() as site:
+        backup = site.backup()
+        site.run("alice", "rekey", "--counter", wrong, status=13)
+        site.run("alice", "rekey")
+        assert_lives(site)
+
+        site.run("alice", "rekey", "--counter", second)
+        cluster.call("auth/user/delete", {"name": "one"})
+        assert_lives(site)
+
+        cluster.call("auth/user/delete", {"name": "two"})
+        with pytest.raises(sealite.CounterError):
+            site.machine.start(site.build)
+        assert site.machine.start(site.build, "unlock") == "locked"
+        site.run("alice", "unlock", status=13)
+        site.run("alice", "unlock", "--counter", wrong, status=13)
+        assert "unlocked" in site.run("alice", "unlock", "--counter", third)
+        assert_lives(site)
+
+        new = site.successor(first)
+        new.machine.start(new.build, "restore")
+        new.run("alice", "restore", backup, status=13)
+        assert "restored" in new.run("alice", "restore", backup, "--counter", third)
+        assert_lives(new)
+
+
+def test_credentials_that_cannot_write_do_not_replace_good_ones(cluster, tmp_path):
+    reader = login(cluster, "reader", tmp_path)
+    cluster.call("auth/user/revoke", {"name": "reader", "role": USER})
+    cluster.call("auth/role/add", {"name": "reader"})
+    everything = {"permType": "READ", "key": "AA==", "range_end": "AA=="}
+    cluster.call("auth/role/grant", {"name": "reader", "perm": everything})
+    cluster.call("auth/user/grant", {"user": "reader", "role": "reader"})
+    with Site(tmp_path / "site", "alice", counter_uri=cluster.uri).create() as site:
+        site.run("alice", "rekey", "--counter", reader, status=13)
+        assert_lives(site)

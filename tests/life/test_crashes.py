@@ -1,0 +1,252 @@
+"""The server is killed before each write, truncation and sync of each of the owners' acts.
+
+By default a crash stands for those that leave the same bytes: one before a sync leaves what one
+after it does. Of a run of blanking writes only the ends are tried. `-m long` tries every call, and
+does so on etcd and a TPM as well. tests/simulator cuts the power instead.
+"""
+
+import contextlib
+import re
+
+import pytest
+
+import sealite
+from sealite import admin
+from sealite_host.build import Build
+from sealite_host.counters.uri import parse_counter
+from support import BUILD
+from support.builds import rebuilt_server
+from support.counter_services import counter_service
+from support.site import ROWS, Site
+
+ALICE = "alice"
+
+
+class Crashes:
+    """Each crash starts from the files, the counters and the profiles as they are now."""
+
+    def __init__(self, site, service, every_call):
+        self.site = site
+        self.service = service
+        self.every_call = every_call
+        self.credentials = b""
+        if service and service.uri.startswith("etcd"):
+            self.credentials = parse_counter(service.uri).credentials(site.directory)
+
+    def __call__(self, machine, build, act, awaited=None):
+        """Yields after each crash of `act`."""
+        trace = self.site.directory / "trace"
+        env = {"LD_PRELOAD": str(BUILD / "crash_points.so"), "CRASH_TRACE": str(trace)}
+        self.site.machine.stop()
+        reset = self._save(machine)
+
+        trace.write_text("")
+        machine.start(build, awaited, env)
+        first = len(trace.read_text())
+        act()
+        calls = trace.read_text()
+        assert {"w", "s"} <= set(calls[first:])
+
+        for index in self._chosen(calls, first):
+            machine.stop()
+            reset()
+            trace.write_text("")
+            machine.start(build, awaited, env | {"CRASH_AT": str(index + 1)})
+            with pytest.raises(sealite.OperationalError, match="was lost"):
+                act()
+            with pytest.raises(sealite.OperationalError, match="killed by signal 9"):
+                machine.stop()
+            print(f"killed at {calls[first:index]}[{calls[index]}]{calls[index + 1 :]}")
+            yield
+
+    def _chosen(self, calls, first):
+        if self.every_call:
+            return range(first, len(calls))
+        # The last sync stays, since nothing comes after it.
+        alike = {match.start() for match in re.finditer(r"s(?=.)|(?<=00)0", calls)}
+        return [index for index in range(first, len(calls)) if index not in alike]
+
+    def _save(self, machine):
+        machines = {self.site.machine, machine}
+        stored = {each: each.stored() for each in machines if each.directory.exists()}
+        patterns = ("*.toml", "*.position", "*.approved", "*/platform/secret")
+
+        def notes():
+            return [file for pattern in patterns for file in self.site.directory.glob(pattern)]
+
+        noted = {file: file.read_bytes() for file in notes()}
+        reset_service = self._save_service()
+
+        def reset():
+            for each in machines:
+                each.stop()
+                each.counter.unlink(missing_ok=True)
+                each.put_back(stored.get(each, {}))
+            for file in notes():
+                file.unlink()
+            for file, content in noted.items():
+                file.write_bytes(content)
+            reset_service()
+
+        return reset
+
+    def _save_service(self):
+        if cluster := getattr(self.service, "cluster", None):
+            values = {key: cluster.get(key) for key in cluster.keys()}  # noqa: SIM118
+
+            def reset():
+                for key in cluster.keys():  # noqa: SIM118
+                    cluster.delete(key)
+                for key, value in values.items():
+                    cluster.put(key, value)
+
+            return reset
+        if tpm := getattr(self.service, "tpm", None):
+            state = tpm.save()
+            return lambda: tpm.restore(state)
+        return lambda: None
+
+
+LONG = [pytest.mark.long, pytest.mark.timeout(900)]
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(None, id="sampled"),
+        *(pytest.param(kind, marks=LONG) for kind in ("file", "etcd", "tpm")),
+    ]
+)
+def crashes(request, tmp_path):
+    with contextlib.ExitStack() as stack:
+        service = None
+        if request.param in ("etcd", "tpm"):
+            service = stack.enter_context(counter_service(request.param, tmp_path / "service"))
+        site = Site(tmp_path / "site", ALICE, counter_uri=service and service.uri)
+        yield Crashes(stack.enter_context(site), service, every_call=bool(request.param))
+
+
+@pytest.fixture
+def site(crashes):
+    return crashes.site
+
+
+def assert_whole(site, rows=ROWS):
+    with site.connect() as db:
+        assert db.execute("select * from t").fetchall() == rows
+        db.execute("create table afterwards(x)")
+    with site.admin() as session:
+        session.verify(lambda *_: None, pytest.fail)
+        assert len(session.key_slots()) == 1
+
+
+def test_create(site, crashes):
+    def create():
+        return admin.create(site.profiles[ALICE], crashes.credentials)
+
+    seen = set()
+    for _ in crashes(site.machine, site.build, create):
+        state = site.machine.start(site.build)
+        assert create().acted == (state == "empty")
+        site.sql("create table t(x)")
+        assert_whole(site, [])
+        seen.add(state)
+    assert seen == {"empty", "serving"}
+
+
+def test_unlock(site, crashes):
+    def unlock():
+        return admin.unlock(site.profiles[ALICE])
+
+    site.create().machine.lose_sealing_key()
+    seen = set()
+    for _ in crashes(site.machine, site.build, unlock):
+        state = site.machine.start(site.build)
+        assert unlock().acted == (state == "locked")
+        assert_whole(site)
+        seen.add(state)
+    assert seen == {"locked", "serving"}
+
+
+@pytest.mark.parametrize("first", ["new", "old"])
+def test_upgrade(site, crashes, first, tmp_path):
+    """Whichever build the host starts next."""
+    old = site.create().build
+    new = site.deployment.build(site.charter, server=rebuilt_server(tmp_path / "rebuilt"))
+    outdated = site.new_profiles(site.machine, site.database_id)[ALICE]
+    measurement = Build.load(new).measurement
+
+    def upgrade():
+        return admin.upgrade(site.profiles[ALICE], measurement)
+
+    seen = set()
+    for _ in crashes(site.machine, new, upgrade):
+        if first == "old":
+            state = site.machine.start(old)
+            seen.add(state)
+            if state == "serving":
+                assert_whole(site)
+                continue
+            with pytest.raises(sealite.OperationalError, match="`sealite upgrade`"):
+                admin.unlock(outdated)
+        state = site.machine.start(new)
+        seen.add(state)
+        assert upgrade().acted == (state == "locked")
+        assert_whole(site)
+        assert site.machine.start(old) == "locked"
+        with pytest.raises(sealite.AttestationError, match="the database's key is for build"):
+            admin.unlock(outdated)
+    assert seen == {"locked", "serving"}
+
+
+def test_rekey(site, crashes):
+    def rekey():
+        with site.admin() as session:
+            session.rekey()
+
+    for _ in crashes(site.create().machine, site.build, rekey):
+        assert site.machine.start(site.build) == "serving"
+        assert site.rows() == ROWS
+        rekey()
+        assert_whole(site)
+
+
+def test_backup(site, crashes, tmp_path):
+    file = tmp_path / "backups" / "backup"
+    file.parent.mkdir()
+
+    def backup():
+        with site.admin() as session, file.open("wb") as sink:
+            session.backup(sink.write)
+
+    for _ in crashes(site.create().machine, site.build, backup):
+        assert site.machine.start(site.build) == "serving"
+        backup()
+        admin.verify_backup(file, site.database_id)
+        assert_whole(site)
+
+
+def test_restore_over_the_old_counter(site, crashes):
+    """The counter names the old database or the new one, which then opens by itself."""
+    backup = admin.verify_backup(site.create().backup(), site.database_id)
+    site.sql("insert into t values (3, 'later')")
+    new = site.successor(site.machine.counter_uri or f"file:{site.machine.counter}")
+
+    def restore():
+        return admin.restore(new.profiles[ALICE], backup)
+
+    seen = set()
+    for _ in crashes(new.machine, new.build, restore, "restore"):
+        try:
+            assert site.machine.start(site.build) == "serving"
+        except (sealite.TamperError, sealite.CounterError):
+            expected = "serving"
+        else:
+            assert site.rows() == [*ROWS, (3, "later")]
+            site.machine.stop()
+            expected = "empty"
+        assert new.machine.start(new.build, "restore") == expected
+        assert restore().acted == (expected == "empty")
+        assert new.database_id != site.database_id
+        assert_whole(new)
+        seen.add(expected)
+    assert seen == {"empty", "serving"}
