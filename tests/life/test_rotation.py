@@ -17,7 +17,6 @@ STEP_BLOCKS = 4096
 
 
 def layout(site):
-    site.machine.stop()
     return StoredDatabase(site.machine.data, site.machine.counter, site.master_key())
 
 
@@ -39,31 +38,40 @@ def links_opened_by(key, site):
     return opened
 
 
-@contextlib.contextmanager
-def old_keys_retired(site):
+def check_rekey(site, meanwhile):
+    """Returns the live blocks afterwards."""
+    site.machine.stop()
     old, old_master_key = layout(site), site.master_key()
     old_keys = {block.reference.key for block in old.live_blocks}
     old_blocks = set(blocks_in(site))
     assert links_opened_by(old_master_key, site) >= 2 + len(old.records)
-    site.machine.start(site.build)
-    yield old
 
+    assert site.machine.start(site.build) == "serving"
+    with site.connect() as reader:
+        # Its snapshot also keeps compaction from rewriting blocks that the rekey has missed.
+        reader.execute("begin")
+        assert reader.execute("select * from t").fetchall() == ROWS
+        with meanwhile:
+            assert "rekeyed" in site.run("alice", "rekey")
+        assert reader.execute("pragma integrity_check").fetchall() == [("ok",)]
+
+        live, stored = layout(site).live_blocks, blocks_in(site)
+        assert len(live) >= len(old.live_blocks)
+        assert [block for block in live if block.reference.key in old_keys] == []
+        assert [block for block in live if stored[block.position] in old_blocks] == []
+        assert links_opened_by(old_master_key, site) == 0
     assert site.rows() == ROWS
     site.run("alice", "verify")
-    new, stored = layout(site), blocks_in(site)
-    assert len(new.live_blocks) >= len(old.live_blocks)
-    assert [block for block in new.live_blocks if block.reference.key in old_keys] == []
-    assert [block for block in new.live_blocks if stored[block.position] in old_blocks] == []
-    assert links_opened_by(old_master_key, site) == 0
+    return live
 
 
 def test_after_a_rekey_the_old_keys_open_nothing(tmp_path):
     with Site(tmp_path, "alice").create() as site:
         site.sql(BIG.format(100))
-        with old_keys_retired(site) as old:
-            assert old.records
-            assert "rekeyed" in site.run("alice", "rekey")
+        assert layout(site).records
+        check_rekey(site, contextlib.nullcontext())
         assert site.machine.start(site.build) == "serving"
+        assert site.rows() == ROWS
 
 
 def test_writers_commit_between_the_steps_of_a_rekey(tmp_path):
@@ -71,14 +79,16 @@ def test_writers_commit_between_the_steps_of_a_rekey(tmp_path):
         with site.connect() as db:
             db.executescript(f"{BIG.format(STEP_BLOCKS + 400)}; {ACCOUNTS}")
 
+        @contextlib.contextmanager
+        def writing():
+            before = assert_balanced(site)
+            with transferring(site) as transfers:
+                transfers.await_more(2)
+                yield
+            assert assert_balanced(site) == before + transfers.count
+
         def commits_between_steps():
-            with old_keys_retired(site):
-                before = assert_balanced(site)
-                with transferring(site) as transfers:
-                    transfers.await_more(2)
-                    site.run("alice", "rekey")
-                assert assert_balanced(site) == before + transfers.count
-            births = {b[:3]: b.reference.birth for b in layout(site).live_blocks}
+            births = {block[:3]: block.reference.birth for block in check_rekey(site, writing())}
             return births[DATABASE, 0, STEP_BLOCKS + 200] - births[DATABASE, 0, 200] - 1
 
         # On a loaded machine no writer may have been waiting at that moment.
