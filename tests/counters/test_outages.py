@@ -8,7 +8,7 @@ import pytest
 from sealite import CommitUnknownError, CounterError, OperationalError
 from sealite._messages import query
 from support import BUILD
-from support.command import wait_until
+from support.command import PATIENCE_S, wait_until
 from support.counter_services import counter_service
 
 ALL = "select * from t"
@@ -81,7 +81,9 @@ def test_a_start_during_an_outage_is_refused_and_changes_nothing(service, connec
 @pytest.mark.parametrize("service", ["etcd"], indirect=True)
 def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
     """While the swap hangs, other writers build on the commit. None of them may reveal it."""
-    first, colliding, returning, streaming, undoing, reader = (connect() for _ in range(6))
+    first, colliding, returning, streaming, undoing, reader = (
+        connect(timeout=PATIENCE_S) for _ in range(6)  # One of them waits with the turn.
+    )
     before = connect.instance.stored()
     service.cluster.nodes[0].pause()
     with ThreadPoolExecutor(5) as pool:

@@ -103,7 +103,9 @@ def _give_birth(
     noted = notes.read_text().splitlines() if notes.exists() else []
     with Admin(replace(profile, database_id=None)) as admin:
         status = admin.status()
-        if status.database_id and f"{status.database_id.hex()} {command}" in noted:
+        # Under a multi-party charter, no fewer than k parties can have made it.
+        by_parties = command == "CREATE" and admin.charter().multi_party
+        if status.database_id and (by_parties or f"{status.database_id.hex()} {command}" in noted):
             outcome = Outcome(status.database_id, acted=False)
         elif status.state != "empty":
             which = f"database {status.database_id.hex()}" if status.database_id else "a locked one"
@@ -117,5 +119,5 @@ def _give_birth(
             outcome = act(admin, command)
     if outcome.database_id:
         replace(profile, database_id=outcome.database_id).save(file)
-        notes.unlink()
+        notes.unlink(missing_ok=True)
     return outcome
