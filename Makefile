@@ -9,6 +9,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .PHONY: build run test test-long lint format clean
 
+DEMO ?= demo
 JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 COMPILE = $(MAKE) -s -j$(JOBS) -f mk/c.mk
@@ -22,7 +23,7 @@ build:
 # Set-up talks on stderr and leaves stdin alone, so that piped SQL and its results stay apart.
 run:
 	@$(MAKE) build >&2 </dev/null
-	@.venv/bin/sealite dev demo --shell
+	@.venv/bin/sealite dev "$(DEMO)" --shell
 
 test: build
 	@scripts/install-packages test

@@ -82,7 +82,8 @@ def test_a_start_during_an_outage_is_refused_and_changes_nothing(service, connec
 def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
     """While the swap hangs, other writers build on the commit. None of them may reveal it."""
     first, colliding, returning, streaming, undoing, reader = (
-        connect(timeout=PATIENCE_S) for _ in range(6)  # One of them waits with the turn.
+        connect(timeout=PATIENCE_S)
+        for _ in range(6)  # One of them waits with the turn.
     )
     before = connect.instance.stored()
     service.cluster.nodes[0].pause()

@@ -63,6 +63,9 @@ class Environment:
         options = ["--no-index", "--no-build-isolation", "--no-cache-dir", "--no-compile"]
         return run(*pip, "install", *options, source, env=env, cwd=self.directory)
 
+    def bash(self, script, **options):
+        return run("bash", "-ec", script, **options)
+
     def run(self, program, *arguments, **options):
         return run(self.bin / program, *arguments, cwd=self.directory, **options)
 

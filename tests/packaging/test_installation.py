@@ -1,6 +1,7 @@
 """What pip installs works outside the checkout: from a wheel, from git, and with no compiler."""
 
 import shutil
+import sys
 import sysconfig
 import zipfile
 from email import message_from_bytes
@@ -8,6 +9,8 @@ from email import message_from_bytes
 import pytest
 
 import sealite
+from support import CHECKOUT
+from support.manual import script_of
 
 pytestmark = pytest.mark.timeout(600)  # Two of these compile everything.
 
@@ -33,8 +36,15 @@ def from_wheel(make_environment, wheel):
 
 @pytest.fixture(scope="session")
 def from_git(make_environment, repository):
+    """By the commands in docs/install.md. The environment has its dependencies already."""
     user = make_environment()
-    succeeded(user.install(f"git+{repository.as_uri()}", env={"CFLAGS": "-O0"}))  # For speed.
+    script = script_of(CHECKOUT / "docs" / "install.md")
+    script = script.replace("python3 -m venv", f"{sys.executable} -m venv")
+    (user.directory / "sealite").symlink_to("venv")
+    script = script.replace("venv ~/sealite", "venv ~/venv")
+    offline = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_CACHE_DIR": "1"}
+    env = offline | {"HOME": str(user.directory), "CFLAGS": "-O0", "PWD": str(repository)}
+    assert sealite.__version__ in succeeded(user.bash(script, env=env, cwd=repository))
     return user
 
 

@@ -1,0 +1,56 @@
+# Plays all but Alice for docs/operations.md: the other owners, the host, and SGX, by simulation.
+
+export SEALITE_PROFILE=alice.toml
+useradd() { :; }
+systemctl() { :; }
+sudo() { "${@:3}"; }
+
+start() {
+    if [ -n "${server-}" ]; then kill "$server" && wait "$server"; fi
+    rm -f host.log
+    (exec sealite serve "$@" --counter "$ETCD" >host.log 2>&1) &
+    server=$!
+    until grep -qs ^state host.log; do kill -0 "$server"; sleep 0.05; done
+    grep ^state host.log
+}
+
+with_bob() {
+    command sealite "$@"
+    command sealite "$@" --profile bob.toml
+    command sealite "$@"
+}
+
+sealite() {
+    case "$*" in
+    keygen*)
+        for name in alice bob carol dave; do command sealite keygen $name "${@:3}"; done
+        cp keys/*.owner .
+        ;;
+    build*) command sealite "$@" --runtime native ;;
+    serve*/srv/new*) # The same machine, so that the profiles' simulated root still holds.
+        mkdir -p srv/new && cp -r var/lib/sealite/platform srv/new
+        start "${@:2}"
+        ;;
+    serve*) start "${@:2}" ;;
+    profile*) command sealite "$@" --platform var/lib/sealite/platform ;;
+    create*)
+        command sealite "$@"
+        command sealite shell "create table t as select 'from the first day'"
+        sed s/alice/bob/ alice.toml >bob.toml
+        ;;
+    "unlock --watch") timeout 0.1 sealite "$@" || [ $? = 124 ] ;;
+    unlock)
+        rm var/lib/sealite/platform/secret
+        start v1 var/lib/sealite --listen "$ADDRESS"
+        with_bob "$@"
+        ;;
+    upgrade*)
+        command sealite charter v2.toml --from charter.toml --owner bob.owner --owner alice.owner
+        sealite build v2.toml --output v2
+        start v2 var/lib/sealite --listen "$ADDRESS"
+        with_bob "$@"
+        ;;
+    restore*) with_bob "$@" ;;
+    *) command sealite "$@" ;;
+    esac
+}
