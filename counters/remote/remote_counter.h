@@ -11,7 +11,7 @@ SL_RESULT sl_remote_counter_open(const char *kind, const sl_register_settings *s
 
 /* Before any other use: makes the value of that database count as none, so that a first swap
  * overwrites it. */
-void sl_remote_counter_replace(sl_counter *counter, const uint8_t database_id[SL_ID_BYTES]);
+void sl_remote_counter_replace(sl_counter *base, const uint8_t database_id[SL_ID_BYTES]);
 
 /* Goes on with the credentials of `other`, if those can read and write. Close `other` anyway. */
-SL_RESULT sl_remote_counter_adopt(sl_counter *counter, sl_counter *other);
+SL_RESULT sl_remote_counter_adopt(sl_counter *base, sl_counter *other);

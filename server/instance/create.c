@@ -23,12 +23,13 @@ static sl_status prepare(creation *work) {
     sl_secrets *secrets = &work->secrets;
     instance->interrupted = true; /* unless it succeeds */
     /* A TPM's secret lets whoever knows it turn the counter back, so nobody need bring one. */
-    if (secrets->credentials_size == 0 && instance->next.credentials_size == 0 &&
-        strcmp(instance->setup.charter->counter_kind, "tpm") == 0) {
+    const bool is_tpm = strcmp(instance->setup.charter->counter_kind, "tpm") == 0;
+    if (is_tpm && instance->next.credentials_size == 0) {
         instance->next.credentials_size = TPM_SECRET_BYTES;
         sl_random(instance->next.credentials, TPM_SECRET_BYTES);
     }
-    sl_instance_take_credentials(instance, secrets);
+    if (!is_tpm || secrets->credentials_size == 0) /* an index keeps the secret in the backup */
+        sl_instance_take_credentials(instance, secrets);
     if (secrets->credentials_size == 0 && !sl_instance_has_file_counter(instance))
         return sl_fail(SL_COUNTER, "the server has not been given the counter's credentials");
     memcpy(secrets->identity_seed, instance->next.identity_seed, SL_KEY_BYTES);

@@ -103,6 +103,7 @@ def counter_settings():
 
 
 SEEDS = {
+    "backup": lambda: [struct.pack(">IHBIB", 0, 0, kind, 113, 1) for kind in range(3)],
     "counter_settings": counter_settings,
     "tpm_reply": tpm_conversations,
     "btree": lambda: [database()],

@@ -7,6 +7,7 @@ import pytest
 
 import sealite
 from support.counter_services import counter_service
+from support.deployment import sealite_here
 from support.etcd import USER, Cluster
 from support.site import ROWS, Site
 
@@ -60,10 +61,8 @@ def test_a_restore_takes_the_counter_from_the_running_database(uri_of, cluster, 
         if case.endswith("deleted"):
             cluster.delete(tomllib.loads(site.charter.read_text())["counter"]["key"])
         else:
-            fresh = new.successor(uri)
-            fresh.machine.start(new.build)
-            fresh.profiles = fresh.new_profiles(fresh.machine, None)
-            fresh.run("alice", "create", "--counter", uri, status=13)
+            unpinned = new.new_profiles(new.machine, None)["alice"]
+            sealite_here("create", "--counter", uri, "--profile", unpinned, status=13)
             assert site.rows() == []
         assert "restored" in new.run("alice", "restore", backup)
         assert_retired(site, db)
