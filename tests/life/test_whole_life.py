@@ -62,6 +62,7 @@ class Life:
             return db.execute("select * from patients order by id").fetchall()
 
 
+@pytest.mark.timeout(600)  # Under Gramine, on a loaded machine
 def test_a_whole_life(tmp_path, runtime):
     with Deployment(tmp_path / "deployment", runtime) as deployment:
         life = Life(deployment)
