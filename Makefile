@@ -1,19 +1,20 @@
 # make run         set up, then open the sqlite3 shell on a development instance in demo/
 # make test        set up, then run every test
 # make test-long   the long modes: a million crash points, a database past 4 GiB, more fuzzing
+# make bench       the benchmarks, or those in BENCH="embedded served --rounds 5"
 # make build       set up only
 # make SGX=1       the signed enclave for CHARTER (charter.toml), in build/enclave
 # make lint        formatting and static checks; `make format` fixes what it can
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
-.PHONY: build run test test-long lint format clean
+.PHONY: build run test test-long bench lint format clean
 
 DEMO ?= demo
 JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 COMPILE = $(MAKE) -s -j$(JOBS) -f mk/c.mk
-C_FILES = $(shell find common counters sqlite-vfs attestation server client tests -name '*.[ch]')
+C_FILES = $(shell find common counters sqlite-vfs attestation server client tests benchmarks -name '*.[ch]')
 
 build:
 	@scripts/install-packages build
@@ -36,6 +37,11 @@ test-long: build
 	@$(COMPILE) tests long
 	.venv/bin/pytest -m long
 	FUZZ_SECONDS=120 .venv/bin/pytest tests/fuzz
+
+bench: build
+	@scripts/install-packages bench
+	@$(COMPILE) bench-tools
+	.venv/bin/python -m benchmarks $(BENCH)
 
 lint: build
 	@scripts/install-packages test lint

@@ -19,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SEALITE = (sys.executable, "-m", "sealite")
+SERVER_CACHE_KIB = (64 + 2) * 1024  # The shared cache, and one connection's.
 COLUMNS = {
     "id": "INTEGER",
     "customer": "TEXT",
@@ -79,7 +80,8 @@ def serving(directory: Path, runtime: str) -> Iterator[Path]:
 def time_stock(source: Path, database: Path) -> float:
     definitions = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
     load = f'.import --csv --skip 1 "{source}" orders'
-    return seconds("sqlite3", "-bail", database, f"CREATE TABLE orders({definitions})", load)
+    create = f"PRAGMA cache_size = -{SERVER_CACHE_KIB}; CREATE TABLE orders({definitions})"
+    return seconds("sqlite3", "-bail", database, create, load)
 
 
 def time_sealite(source: Path, database: Path, runtime: str) -> float:

@@ -68,6 +68,7 @@ tests: $(addprefix build/,$(UNIT_TESTS)) $(addprefix build/asan/,$(UNIT_TESTS) s
 tests: build/tsan/sealite-server
 
 TIDY_SOURCES := $(shell find common counters sqlite-vfs attestation server client tests -name '*.c')
+TIDY_SOURCES += $(wildcard benchmarks/*/*.c)
 TIDY_HEADERS := $(shell find common counters sqlite-vfs attestation server client tests -name '*.h')
 tidy: $(patsubst %.c,build/tidy/%.ok,$(TIDY_SOURCES))
 
@@ -78,4 +79,5 @@ build/tidy/%.ok: %.c $(TIDY_HEADERS) .clang-tidy
 
 # Parts with rules of their own add to `products` and `tests`.
 include $(wildcard client/*/rules.mk tests/*/rules.mk)
+include mk/bench.mk
 -include $(shell find build/objects -name '*.d' 2>/dev/null)

@@ -1,0 +1,1 @@
+"""The workload, the drivers and the contenders of the embedded comparison."""

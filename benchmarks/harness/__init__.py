@@ -1,0 +1,1 @@
+"""What the parts share: rounds, checks, servers and the report."""

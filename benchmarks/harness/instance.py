@@ -1,0 +1,61 @@
+"""A development instance, under `sealite dev`."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import sealite
+from benchmarks.harness.endpoint import Endpoint
+from benchmarks.harness.measure import check
+from sealite._cli.libpq import pinned
+
+SEALITE = (sys.executable, "-m", "sealite")
+SHARED_CACHE_MIB = 64  # The server's default.
+CONNECTION_CACHE_MIB = 2  # SQLite's.
+
+
+@dataclass(frozen=True)
+class Instance(Endpoint):
+    profile: Path
+    launcher: subprocess.Popen[bytes]
+
+    @property
+    def server_pid(self) -> int:
+        pid = self.launcher.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+    def connect(self) -> contextlib.closing[sealite.Connection]:
+        return contextlib.closing(sealite.connect(self.profile, isolation_level=None))
+
+
+def cache_mib(connections: int) -> int:
+    """All of a server's cache memory, which is what its baseline gets."""
+    return SHARED_CACHE_MIB + CONNECTION_CACHE_MIB * connections
+
+
+@contextlib.contextmanager
+def serving(
+    directory: Path, *options: str, runtime: str = "native", **variables: str
+) -> Iterator[Instance]:
+    log = directory.with_suffix(".log")
+    command = (*SEALITE, "dev", str(directory), f"--runtime={runtime}", *options)
+    with (
+        log.open("wb") as file,
+        subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=os.environ | variables
+        ) as launcher,
+    ):
+        try:
+            while "\nready " not in f"\n{log.read_text()}":
+                check(launcher.poll() is None, f"sealite dev ended:\n{log.read_text()}")
+                time.sleep(0.005)
+            profile = directory / "profile.toml"
+            with pinned(sealite.Profile.load(profile)) as pin:
+                yield Instance(directory.name, pin.environment, profile, launcher)
+        finally:
+            launcher.terminate()

@@ -1,0 +1,60 @@
+"""Stock sysbench on several servers."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from benchmarks.harness.endpoint import Endpoint, check_same_rows
+from benchmarks.harness.measure import Options, check, interleave
+from benchmarks.harness.programs import number_in
+
+READERS = ("oltp_point_select", "oltp_read_only")
+WRITERS = ("oltp_read_write", "oltp_write_only")
+
+_TABLE = "select id, k, rtrim(c), rtrim(pad) from sbtest1 order by id"
+# sysbench ignores what it reads. These are its five kinds of query, and the whole table.
+_QUERIES = (
+    "select rtrim(c) from sbtest1 where id = 50",
+    "select rtrim(c) from sbtest1 where id between 50 and 149 order by id",
+    "select sum(k) from sbtest1 where id between 50 and 149",
+    "select rtrim(c) from sbtest1 where id between 50 and 149 order by c",
+    "select distinct rtrim(c) from sbtest1 where id between 50 and 149 order by 1",
+    _TABLE,
+)
+
+
+@dataclass(frozen=True)
+class Sysbench:
+    options: Options
+
+    @property
+    def rows(self) -> int:
+        return self.options.scaled(100_000, least=1000)
+
+    def prepare(self, *sides: Endpoint) -> None:
+        """Loads each side, runs the same transactions on it, and compares what they hold."""
+        for side in sides:
+            self._run(side, "oltp_read_write", "prepare")
+        rows = sides[0].sql(_TABLE)  # `prepare` ignores --rand-seed, so all get the first one's.
+        for side in sides:
+            side.sql(f"truncate sbtest1; copy sbtest1 from stdin delimiter '|';\n{rows}\n\\.\n")
+            self._run(side, "oltp_read_write", "--rand-seed=1", "--events=100", "--time=0", "run")
+            side.sql("vacuum analyze")
+        check_same_rows(_QUERIES, *sides)
+
+    def compare(self, script: str, threads: int, *sides: Endpoint) -> list[list[float]]:
+        """Each side's transactions a second."""
+        turns = (partial(self._throughput, side, script, threads) for side in sides)
+        return interleave(self.options.rounds, *turns)
+
+    def _throughput(self, side: Endpoint, script: str, threads: int) -> float:
+        duration = f"--time={self.options.seconds}"
+        report = self._run(side, script, f"--threads={threads}", duration, "run")
+        ids = side.sql("select count(distinct id), min(id), max(id) from sbtest1")
+        check(ids == f"{self.rows}|1|{self.rows}", f"{script} left {side.name} with ids {ids}")
+        return number_in(report, r"transactions: +\d+ +\(([\d.]+) per sec")
+
+    def _run(self, side: Endpoint, script: str, *arguments: str) -> str:
+        names = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "db": "PGDATABASE"}
+        address = [f"--pgsql-{key}={side.environment[name]}" for key, name in names.items()]
+        size = f"--table-size={self.rows}"
+        return side.run("sysbench", script, "--db-driver=pgsql", *address, size, *arguments)

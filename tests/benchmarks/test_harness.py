@@ -1,0 +1,46 @@
+"""The benchmarks' own logic, on invented samples. Nothing here is timed or installed."""
+
+import importlib
+from xml.etree import ElementTree
+
+import pytest
+
+from support import CHECKOUT
+
+
+@pytest.fixture
+def harness(monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT)
+    return [
+        importlib.import_module(f"benchmarks.harness.{name}") for name in ("measure", "results")
+    ]
+
+
+def test_from_rounds_to_the_report(harness, tmp_path):
+    measure, results = harness
+    options = measure.Options(scale=1, rounds=3, seconds=1, scratch=tmp_path)
+    report, turns = tmp_path / "report.md", []
+
+    def side(name, samples):
+        return lambda: turns.append(name) or samples.pop(0)
+
+    def part(name, ours, theirs):
+        samples = measure.interleave(3, side("a", [2, 30, 8]), side("b", [1, 10, 2]))
+        yield measure.Figure(f"{name} <time>", "ms", *samples, at_most=2.5)
+        assert f"{name} <time>" in report.read_text(), "saved before the part has ended"
+        measure.check_same("the sum", {"ours": ours, "theirs": theirs})
+        yield measure.Figure(f"{name} rate", "tps", *samples, at_least=2.5)
+
+    assert results.record("same", part("same", "7", "7"), options, tmp_path)
+    assert "".join(turns) == "abbaab"
+    assert not results.record("other", part("other", "7", "8"), options, tmp_path)
+    assert not results.record("empty", part("empty", "", ""), options, tmp_path)
+
+    text = report.read_text()
+    assert "| same <time> | 8 ms (2 to 30) | 2 ms (1 to 10) | 3x (2 to 4) | ≤ 2.5 | NO |" in text
+    assert "| 3x (2 to 4) | ≥ 2.5 | yes |" in text
+    assert "FAILED: the sum: the results differ. ours: 7; theirs: 8" in text
+    assert "FAILED: the sum: the results are empty" in text
+    labels = set(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert {"same <time>", "same rate", "3.00x"} <= labels
+    assert not {"other rate", "empty rate"} & labels
