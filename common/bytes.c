@@ -69,15 +69,15 @@ sl_writer sl_writer_of(void *data, size_t capacity) {
 
 void sl_writer_free(sl_writer *writer) {
     if (!writer->fixed)
-        free(writer->data);
-    *writer = (sl_writer){0};
+        (writer->heap ? writer->heap->free : free)(writer->data);
+    *writer = (sl_writer){.heap = writer->heap};
 }
 
 static bool grow(sl_writer *writer, size_t more) {
     if (writer->fixed || more > SIZE_MAX / 4 - writer->size)
         return false;
     const size_t capacity = SL_MAX(writer->size + more, writer->capacity + writer->capacity / 2);
-    uint8_t *data = realloc(writer->data, capacity + 64);
+    uint8_t *data = (writer->heap ? writer->heap->resize : realloc)(writer->data, capacity + 64);
     if (!data)
         return false;
     writer->data = data;

@@ -34,12 +34,18 @@ const char *sl_get_string(sl_reader *reader);
 /* Whether everything was read, and no more. */
 bool sl_reader_done(const sl_reader *reader);
 
-/* A zeroed writer grows on the heap. */
+typedef struct {
+    void *(*resize)(void *data, size_t size);
+    void (*free)(void *data);
+} sl_heap;
+
+/* A zeroed writer grows on the C library's heap. */
 typedef struct {
     uint8_t *data;
     size_t size;
     size_t capacity;
-    bool fixed; /* `data` is the caller's, and cannot grow */
+    const sl_heap *heap; /* another to grow on, or NULL; it outlasts sl_writer_free */
+    bool fixed;          /* `data` is the caller's, and cannot grow */
     bool failed;
 } sl_writer;
 

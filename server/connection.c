@@ -3,7 +3,7 @@
 #include "common/socket.h"
 #include "server/wire/tls.h"
 
-#define HANDSHAKE_TIMEOUT_MS 30000
+#define FAREWELL_MS 500
 #define PROTOCOL_MAJOR 3
 #define CANCEL_REQUEST 80877102
 #define SSL_REQUEST 80877103
@@ -13,7 +13,6 @@ typedef struct {
     int fd;
     sl_tls *tls;
     sl_wire wire;
-    const sl_session_registry *registry;
 } connection;
 
 /* Plaintext is read exactly, never ahead, so none of it can pass for part of the TLS stream. */
@@ -38,7 +37,7 @@ static uint32_t next_request(connection *client, sl_reader *body) {
         return code;
     const uint64_t key = sl_get_u64(body);
     if (sl_reader_done(body))
-        client->registry->cancel(client->registry->context, key);
+        sl_seats_cancel(key);
     return 0;
 }
 
@@ -67,9 +66,7 @@ static bool identify(connection *client, sl_session *session, sl_reader *paramet
     if (status != SL_OK)
         return sl_refuse_connection(session, status);
     if (session->user.role == SL_ROLE_NOBODY)
-        return sl_wire_fatal(&client->wire, "28000",
-                             "the client's certificate is not known to this database, or was "
-                             "revoked; ask an owner for a profile");
+        return sl_wire_dismiss(&client->wire, SL_LIMIT_UNKNOWN_CLIENT);
     if (version >> 16 != PROTOCOL_MAJOR)
         return sl_wire_fatal(&client->wire, "0A000", "the server speaks protocol 3 only");
     if (version & UINT16_MAX) { /* NegotiateProtocolVersion: 3.0, and no options */
@@ -79,34 +76,48 @@ static bool identify(connection *client, sl_session *session, sl_reader *paramet
     return true;
 }
 
-static void open_connection(connection *client, int fd) {
-    *client = (connection){.fd = fd};
-    client->wire = (sl_wire){.receive = receive, .send = send_bytes, .stream = client};
+static bool claim(connection *client, sl_seat *seat, const sl_user *user) {
+    client->wire.owner = user->role == SL_ROLE_OWNER;
+    const sl_limit limit = sl_seat_claim(seat, user);
+    return limit == SL_LIMIT_NONE || sl_wire_dismiss(&client->wire, limit);
 }
 
-void sl_connection_serve(int fd, sl_instance *instance, const sl_session_registry *registry) {
+static void open_connection(connection *client, int fd) {
+    *client = (connection){.fd = fd};
+    client->wire = (sl_wire){.receive = receive,
+                             .send = send_bytes,
+                             .stream = client,
+                             .in = sl_meter_writer(),
+                             .out = sl_meter_writer()};
+}
+
+void sl_connection_serve(sl_seat *seat) {
     connection client;
-    open_connection(&client, fd);
-    client.registry = registry;
-    sl_socket_tune(fd);
-    sl_socket_set_timeout(fd, HANDSHAKE_TIMEOUT_MS);
+    open_connection(&client, seat->fd);
+    sl_socket_tune(seat->fd);
 
     /* Taken together, so that a session gets the database only if its certificate attests to it. */
-    const sl_standing standing = sl_instance_standing(instance);
+    const sl_standing standing = sl_instance_standing(seat->instance);
     sl_session session = {.wire = &client.wire,
-                          .instance = instance,
+                          .instance = seat->instance,
                           .store = standing.store,
-                          .evict = registry->evict};
+                          .evict = sl_seats_evict};
     sl_random(&session.cancel_key, sizeof session.cancel_key);
     sl_reader parameters;
-    if (start_tls(&client, standing.credentials) && identify(&client, &session, &parameters) &&
+    const bool secure = start_tls(&client, standing.credentials);
+    if (secure && identify(&client, &session, &parameters) && claim(&client, seat, &session.user) &&
         sl_session_start(&session, parameters)) {
-        sl_socket_set_timeout(fd, 0);
-        registry->publish(registry->context, &session);
+        sl_seat_publish(seat, &session);
         sl_session_run(&session);
-        registry->publish(registry->context, NULL);
+        sl_seat_publish(seat, NULL);
     }
     sl_session_end(&session);
+
+    /* Nobody watches from here on, so a client that does not read must not be waited for. */
+    sl_socket_set_timeout(seat->fd, FAREWELL_MS);
+    client.wire.broken |= client.tls && !secure;
+    if (seat->dismissal)
+        (void)sl_wire_dismiss(&client.wire, seat->dismissal);
     sl_tls_destroy(client.tls);
     sl_wire_free(&client.wire);
 }
@@ -114,6 +125,6 @@ void sl_connection_serve(int fd, sl_instance *instance, const sl_session_registr
 void sl_connection_turn_away(int fd) {
     connection client;
     open_connection(&client, fd);
-    (void)sl_wire_fatal(&client.wire, "53300", "too many connections");
+    (void)sl_wire_dismiss(&client.wire, SL_LIMIT_CONNECTIONS);
     sl_wire_free(&client.wire);
 }

@@ -9,7 +9,7 @@
 
 /* Tells the operator when the counter goes away, when it is back, of a takeover, and of a failed
  * sync. */
-static void check_counter(sl_store *store, sl_status *last) {
+static void check_counter(sl_store *store, _Atomic sl_status *last) {
     sl_status status = sl_store_check(store);
     if (status == SL_OK)
         status = sl_store_ready(store);
@@ -21,18 +21,17 @@ static void check_counter(sl_store *store, sl_status *last) {
 }
 
 static void *keep_house(void *context) {
-    const sl_housekeeping *housekeeping = context;
+    sl_housekeeping *housekeeping = context;
     struct pollfd stop = {.fd = housekeeping->stop_fd, .events = POLLIN};
     uint64_t last_seen = 0;
     uint64_t failed_at = 0;
-    sl_status counter_status = SL_OK;
     while (TEMP_FAILURE_RETRY(poll(&stop, 1, TICK_MS)) == 0) {
         sl_store *store = sl_instance_standing(housekeeping->instance).store;
         if (!store)
             continue;
-        check_counter(store, &counter_status);
+        check_counter(store, &housekeeping->fault);
         const uint64_t sequence = sl_store_position(store).sequence;
-        if (counter_status == SL_OK && sequence == last_seen && sequence != failed_at) {
+        if (housekeeping->fault == SL_OK && sequence == last_seen && sequence != failed_at) {
             const sl_status status = sl_store_compact(store, (sl_patience){0});
             if (status != SL_OK && status != SL_BUSY) /* damage, say: wait for a change */
                 failed_at = sl_store_position(store).sequence;

@@ -8,6 +8,7 @@ typedef struct {
     sl_instance *instance;
     int stop_fd; /* the thread ends once this is readable */
     pthread_t thread;
+    _Atomic sl_status fault; /* why commits were impossible at the last check, or SL_OK */
 } sl_housekeeping;
 
 SL_RESULT sl_housekeeping_start(sl_housekeeping *housekeeping);

@@ -1,8 +1,8 @@
-/* Accepts connections, and gives each a thread. */
+/* The main thread's loop: it accepts connections, watches them, and reports. */
 #pragma once
 
-#include "server/instance/instance.h"
+#include "server/housekeeping.h"
 
-/* Runs until `stop_fd` is readable. Then it cancels what is running, lets commits that are under
- * way finish and reply, and returns once every connection has ended. */
-SL_RESULT sl_listener_run(int listen_fd, int stop_fd, sl_instance *instance);
+/* Runs until the housekeeping's `stop_fd` is readable. Then it dismisses every connection, and
+ * returns once all have ended. */
+SL_RESULT sl_listener_run(int listen_fd, const sl_housekeeping *housekeeping);

@@ -4,6 +4,7 @@
 #include "common/host_file.h"
 #include "common/socket.h"
 #include "server/housekeeping.h"
+#include "server/limits/limits.h"
 #include "server/listener.h"
 #include "server/sql/database.h"
 #include "server/wire/tls.h"
@@ -20,8 +21,10 @@
 #define CHARTER_PATH "charter.bin"
 #define CHARTER_MAX_BYTES ((size_t)1 << 20)
 #define DATA_DIRECTORY "data"
-#define CACHE_BYTES ((size_t)64 << 20)
 #define MALLOC_ARENAS 4 /* each reserves 64 MiB of the enclave, and glibc would make 8 a core */
+/* Left to adapt, these two would let each arena keep up to 64 MiB that was freed. */
+#define MALLOC_MAP_BYTES (4 << 20)
+#define MALLOC_TRIM_BYTES (8 << 20)
 #define EXIT_USAGE 2
 
 typedef struct {
@@ -92,13 +95,13 @@ static sl_status serve(server *self, int listen_fd) {
         .data_directory = DATA_DIRECTORY,
         .counter_location = self->counter_location,
         .await = awaited(),
-        .store_options = {.cache_bytes = CACHE_BYTES},
+        .store_options = {.cache_bytes = sl_limit_value(SL_LIMIT_CACHE_SIZE)},
         .on_state = print_state,
     };
     SL_TRY(sl_instance_open(&setup, &self->instance));
     sl_housekeeping housekeeping = {.instance = self->instance, .stop_fd = stop_pipe[0]};
     SL_TRY(sl_housekeeping_start(&housekeeping));
-    const sl_status status = sl_listener_run(listen_fd, stop_pipe[0], self->instance);
+    const sl_status status = sl_listener_run(listen_fd, &housekeeping);
     request_stop(SIGTERM);
     sl_housekeeping_finish(&housekeeping);
     return status;
@@ -127,10 +130,16 @@ static sl_status run(server *self, const char *platform_kind) {
 
 int main(int count, char **arguments) {
     (void)mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    (void)mallopt(M_MMAP_THRESHOLD, MALLOC_MAP_BYTES);
+    (void)mallopt(M_TRIM_THRESHOLD, MALLOC_TRIM_BYTES);
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     if (count != 2 ||
         !(strcmp(arguments[1], "sgx") == 0 || strcmp(arguments[1], "simulated") == 0)) {
         puts("error: usage: sealite-server sgx|simulated; start with `sealite serve`");
+        return EXIT_USAGE;
+    }
+    if (sl_limits_configure(getenv("SEALITE_LIMITS"), strcmp(arguments[1], "sgx") == 0) != SL_OK) {
+        printf("error: %s\n", sl_message());
         return EXIT_USAGE;
     }
     server self = {0};

@@ -12,7 +12,7 @@ from sealite.policy import Policy
 from sealite.profile import Profile
 from sealite_host.counters.uri import Counter
 from sealite_host.instance import Instance
-from sealite_host.launch import launch, notice, warn_of_limits
+from sealite_host.launch import Operation, launch, notice, warn_of_limits
 from sealite_host.locks import locked
 from sealite_host.runtime import SGX, build_enclave, choose_runtime
 from sealite_host.server import Server
@@ -35,6 +35,7 @@ def serve(
     counter: Counter | None,
     *,
     approve_charter: bool = False,
+    operation: Operation | None = None,
 ) -> Iterator[Served]:
     """Start the instance, creating or unlocking it as needed, and stop it afterwards."""
     runtime = choose_runtime(runtime)
@@ -75,7 +76,16 @@ def serve(
             )
 
         warn_of_limits(runtime, storage.counter)
-        server = stack.enter_context(launch(enclave, platform, f"{_HOST}:{port}", location, locks))
+        server = stack.enter_context(
+            launch(
+                enclave,
+                instance.directory,
+                f"{_HOST}:{port}",
+                location,
+                locks,
+                operation or Operation(),
+            )
+        )
         profile = Profile(
             host=_HOST,
             port=server.port(),

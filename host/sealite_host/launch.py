@@ -1,43 +1,62 @@
 """Starts an enclave on its platform, for `sealite dev` and `sealite serve` alike."""
 
 import contextlib
+import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from sealite_host.monitoring.monitor import monitoring
 from sealite_host.runtime import SGX, Enclave
 from sealite_host.server import Server
 from sealite_host.simulated.platform import Platform
 from sealite_host.simulated.service import PlatformService
 
 
+@dataclass(frozen=True)
+class Operation:
+    """The operator's choices. None of them is measured."""
+
+    limits: Sequence[str] = ()
+    """Each is NAME=VALUE. The server checks them."""
+    metrics: tuple[str, int] | None = None
+
+
 @contextlib.contextmanager
 def launch(
     enclave: Enclave,
-    platform: Path,
+    directory: Path,
     address: str,
     counter: Path | str,
     locks: Collection[int],
+    operation: Operation,
     awaited: str | None = None,
 ) -> Iterator[Server]:
-    """`platform` is the directory of the simulated one. `counter` is a file or a location."""
+    """`directory` holds the status and the simulated platform. `counter`: a file or location."""
+    limits = ["report_time=1s", os.environ.get("SEALITE_LIMITS"), *operation.limits]
     environment = {
         "SEALITE_LISTEN": address,
         # A manifest fixes a file's path by itself.
         "SEALITE_COUNTER": f"file:{counter}" if isinstance(counter, Path) else counter,
         "SEALITE_AWAIT": awaited,
+        "SEALITE_LIMITS": ",".join(filter(None, limits)),
     }
-    if enclave.runtime == SGX:
-        with Server(enclave.command, enclave.directory, environment, locks) as server:
-            yield server
-        return
-    with (
-        PlatformService(Platform(platform, enclave.measurement)) as service,
-        Server(
-            enclave.command, enclave.directory, {**environment, **service.environment}, locks
-        ) as server,
-    ):
-        service.start()
+    with contextlib.ExitStack() as stack:
+        monitor = stack.enter_context(monitoring(directory, operation.metrics))
+        service = None
+        if enclave.runtime != SGX:
+            platform = Platform(directory / "platform", enclave.measurement)
+            service = stack.enter_context(PlatformService(platform))
+            environment.update(service.environment)
+        server = stack.enter_context(
+            Server(enclave.command, enclave.directory, environment, locks, monitor.hear)
+        )
+        if service:
+            service.start()
+        monitor.start()
+        if monitor.url:
+            notice(f"metrics at {monitor.url}")
         yield server
 
 

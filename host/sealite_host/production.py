@@ -10,7 +10,7 @@ from sealite.errors import ConfigurationError, CounterError
 from sealite_host.build import CHARTER, COUNTER, SERVER, Build
 from sealite_host.counters.tpm import device_of
 from sealite_host.counters.uri import Counter, kind_of
-from sealite_host.launch import launch, warn_of_limits
+from sealite_host.launch import Operation, launch, warn_of_limits
 from sealite_host.locks import locked
 from sealite_host.runtime import NATIVE, SGX, Enclave
 from sealite_host.server import Server
@@ -20,7 +20,12 @@ from sealite_host.storage import Storage
 
 @contextlib.contextmanager
 def serve(
-    build: Build, directory: Path, address: str, counter: Counter | None, awaited: str | None
+    build: Build,
+    directory: Path,
+    address: str,
+    counter: Counter | None,
+    awaited: str | None,
+    operation: Operation | None = None,
 ) -> Iterator[Server]:
     """Start the server, and stop it afterwards."""
     directory = directory.absolute()
@@ -40,7 +45,7 @@ def serve(
         location = COUNTER if isinstance(counter, Path) else counter.location
         warn_of_limits(build.runtime, storage.counter)
         yield stack.enter_context(
-            launch(enclave, directory / "platform", address, location, locks, awaited)
+            launch(enclave, directory, address, location, locks, operation or Operation(), awaited)
         )
 
 

@@ -6,7 +6,7 @@ import queue
 import signal
 import subprocess
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -26,8 +26,12 @@ class Server:
         directory: Path,
         environment: Mapping[str, str | None],
         locks: Collection[int],
+        hear: Callable[[str, str], None],
     ) -> None:
-        """`environment` changes the launcher's own, and None there removes a variable."""
+        """`environment` changes the launcher's own, and None there removes a variable.
+
+        `hear` is given the first word and the rest of each line that the server prints.
+        """
         variables = {**os.environ, "TZ": "UTC", **environment}
         prctl = ctypes.CDLL(None).prctl
         launcher = os.getpid()
@@ -51,6 +55,7 @@ class Server:
         self._announcements: dict[str, queue.SimpleQueue[str | None]] = {
             word: queue.SimpleQueue() for word in ("listening", "state")
         }
+        self._hear = hear
         self._listening = False
         self._error: str | None = None
         self._relay = start_thread(self._read_output)
@@ -61,6 +66,7 @@ class Server:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # Until the server listens it has no handler for SIGTERM, and Gramine would lose the signal.
         number = signal.SIGTERM if self._listening else signal.SIGKILL
+        self._hear("state", "stopping")
         was_running = self._process.poll() is None
         self._process.send_signal(number)
         try:
@@ -107,12 +113,13 @@ class Server:
         try:
             for line in self._process.stdout or ():
                 word, _, rest = line.rstrip("\n").partition(" ")
+                self._hear(word, rest)
                 if word in self._announcements:
                     self._listening |= word == "listening"
                     self._announcements[word].put(rest)
                 elif word == "error:":
                     self._error = f"{self._error}; {rest}" if self._error else rest
-                else:
+                elif word != "report":
                     print(line, end="", file=sys.stderr, flush=True)
         finally:
             for announcements in self._announcements.values():

@@ -7,6 +7,7 @@ from typing import Any
 HARMLESS_VARIABLES = (
     "SEALITE_LISTEN",
     "SEALITE_AWAIT",
+    "SEALITE_LIMITS",
     "SEALITE_PLATFORM",
     "SEALITE_PLATFORM_TOKEN",
 )

@@ -2,7 +2,6 @@
 
 #include "server/admin/commands.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -81,7 +80,7 @@ static sl_status dispatch(sl_request *request) {
 /* The arguments may be secrets, and a transfer overwrites the message that they came in. */
 sl_status sl_admin_run(sl_session *session, const char *sql) {
     const size_t size = strlen(sql) + 1;
-    char *copy = malloc(2 * size);
+    char *copy = sl_meter_resize(NULL, 2 * size);
     if (!copy)
         return sl_fail_nomem();
     memcpy(copy, sql, size);
@@ -90,7 +89,7 @@ sl_status sl_admin_run(sl_session *session, const char *sql) {
         .session = session, .text = copy, .decoded = sl_writer_of(copy + size, size)};
     const sl_status status = dispatch(&request);
     sl_wipe(copy, 2 * size);
-    free(copy);
+    sl_meter_free(copy);
     SL_TRY(status);
     sl_put_string(sl_wire_begin(session->wire, 'C'), "SEALITE");
     sl_wire_end(session->wire);

@@ -75,16 +75,18 @@ sl_status sl_admin_export(sl_request *request) {
 }
 
 typedef struct {
-    sl_wire *wire;
+    sl_session *session;
     bool begun;
 } upload;
 
 static sl_status receive_piece(void *context, sl_reader *bytes) {
     upload *from = context;
     if (!from->begun)
-        sl_copy_begin(from->wire, SL_COPY_IN, true, 0);
+        sl_copy_begin(from->session->wire, SL_COPY_IN, true, 0);
     from->begun = true;
-    return sl_copy_receive(from->wire, bytes);
+    if (from->session->cancelled)
+        return sl_fail(SL_INVALID, "the transfer was cancelled");
+    return sl_copy_receive(from->session->wire, bytes);
 }
 
 sl_status sl_admin_restore(sl_request *request) {
@@ -95,7 +97,7 @@ sl_status sl_admin_restore(sl_request *request) {
     if (!restoration.old_counter_lost && sl_take_word(request, "at"))
         restoration.old_location = sl_take_text(request);
     SL_TRY(sl_request_done(request));
-    upload from = {.wire = request->session->wire};
+    upload from = {.session = request->session};
     SL_TRY(sl_instance_restore(request->session->instance, &restoration,
                                (sl_backup_source){receive_piece, &from}));
     return sl_admin_status(request);

@@ -1,6 +1,7 @@
 #include "server/dialect/dialect.h"
 
 #include "server/dialect/catalog.h"
+#include "server/limits/meter.h"
 
 #include <string.h>
 #include <strings.h>
@@ -206,7 +207,7 @@ static sl_status adapt(sl_token verb, sl_adapted *out) {
 }
 
 sl_status sl_dialect_adapt(const char *sql, sl_adapted *out) {
-    *out = (sl_adapted){0};
+    *out = (sl_adapted){.sql = sl_meter_writer()};
     const sl_token verb = sl_token_first(sql);
     SL_TRY(adapt(verb, out));
     if (out->sql.size > 0) {

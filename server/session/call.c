@@ -10,7 +10,6 @@
 #include <string.h>
 
 #define SAVEPOINT "sealite_call"
-#define RESULT_MAX_BYTES ((size_t)16 << 20)
 #define STEPS_BETWEEN_CHECKS 1000
 
 typedef struct {
@@ -94,7 +93,7 @@ static bool check(call *run, int code) {
         return note(run, code, NULL, sl_message());
     if (run->access->refused)
         return note(run, SQLITE_CONSTRAINT_FUNCTION, "P0001", sqlite3_errmsg(run->db));
-    if (code == SQLITE_INTERRUPT || (code == SQLITE_BUSY && run->session->cancelled))
+    if (code == SQLITE_INTERRUPT)
         return note(run, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
     if (sl_user_reads_all(&run->session->user))
         return note(run, code, NULL, sqlite3_errmsg(run->db));
@@ -177,8 +176,12 @@ static bool queue_rows(call *run, const sl_portal *portal, sl_describe describe)
     for (; code == SQLITE_ROW; code = sqlite3_step(result.compiled)) {
         if (!check_status(run, sl_put_row(session, &result, &columns)))
             return false;
-        if (session->wire->out.size - start > RESULT_MAX_BYTES)
-            return note(run, SQLITE_TOOBIG, NULL, "a procedure may return at most 16 MiB");
+        if (session->wire->out.size - start >
+            sl_session_limit(session, SL_LIMIT_CALL_RESULT_SIZE)) {
+            const sl_refusal refusal =
+                sl_limit_refuse(SL_LIMIT_CALL_RESULT_SIZE, session->wire->owner);
+            return note(run, SQLITE_TOOBIG, refusal.sqlstate, refusal.message);
+        }
     }
     sl_close_description(session, result.compiled, &columns);
     return check(run, code);

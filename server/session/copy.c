@@ -176,20 +176,34 @@ static bool take_row(load *into) {
     return into->ended || (copy->header && into->row.line == 0) || insert_row(into);
 }
 
+static bool gather(load *into, sl_reader *piece) {
+    sl_session *session = into->session;
+    const sl_status status = sl_copy_gather(&into->copy->statement.format, &into->row, piece);
+    session->copy_line = into->row.line + 1;
+    if (status == SL_NOMEM)
+        return sl_refuse_status(session, status);
+    if (status != SL_OK)
+        return sl_refuse(session, "22P04", "%s", sl_cause());
+    if (into->row.text.size > sl_session_limit(session, SL_LIMIT_VALUE_SIZE))
+        return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_VALUE_SIZE);
+    return !into->row.complete || take_row(into);
+}
+
 static bool receive_rows(load *into) {
     sl_session *session = into->session;
     for (bool more = true; more;) {
         sl_reader piece;
         sl_status status = sl_copy_receive(session->wire, &piece);
+        if (session->cancelled)
+            return sl_refuse_sqlite(session, SQLITE_INTERRUPT);
+        if (status == SL_FULL)
+            return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE);
         if (status != SL_OK)
-            return sl_refuse(session, "57014", "%s", sl_message());
+            return status == SL_NOMEM ? sl_refuse_status(session, status)
+                                      : sl_refuse(session, "57014", "%s", sl_message());
         more = piece.left > 0;
         do {
-            status = sl_copy_gather(&into->copy->statement.format, &into->row, &piece);
-            session->copy_line = into->row.line + 1;
-            if (status != SL_OK)
-                return sl_refuse(session, status == SL_NOMEM ? "54000" : "22P04", "%s", sl_cause());
-            if (into->row.complete && !take_row(into))
+            if (!gather(into, &piece))
                 return false;
         } while (piece.left > 0);
         session->copy_line = 0;
@@ -212,7 +226,7 @@ static void undo(sl_session *session, bool began_inside) {
 
 static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *select,
                      uint64_t *rows) {
-    load into = {.session = session, .copy = copy};
+    load into = {.session = session, .copy = copy, .row.text = sl_meter_writer()};
     const bool began_inside = !sqlite3_get_autocommit(session->db);
     bool done = sl_may_write(session) &&
                 compile_insert(session, &copy->statement, select, &into.insert) &&

@@ -49,7 +49,28 @@ static const char *sqlstate_of(int code, const char *message) {
     return "XX000";
 }
 
+/* SQLite has only a code for a refused allocation, a refused write or an interrupt. */
+static sl_limit limit_behind(const sl_session *session, int code) {
+    const sl_limit metered = sl_meter_take_refusal();
+    if (code == SQLITE_INTERRUPT)
+        return session->dismissal ? session->dismissal : session->cancelled_by;
+    if (code == SQLITE_TOOBIG)
+        return SL_LIMIT_VALUE_SIZE;
+    const bool fits = metered == SL_LIMIT_TEMP_SPACE
+                          ? code == SQLITE_FULL
+                          : code == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM;
+    return fits ? metered : SL_LIMIT_NONE;
+}
+
 static bool refuse(sl_session *session, sl_wire_error error) {
+    const sl_limit limit =
+        error.sqlstate ? SL_LIMIT_NONE : limit_behind(session, error.sqlite_code);
+    sl_refusal refusal;
+    if (limit != SL_LIMIT_NONE) {
+        refusal = sl_limit_refuse(limit, session->wire->owner);
+        error.sqlstate = refusal.sqlstate;
+        error.message = refusal.message;
+    }
     char named_state[8];
     const sl_status named = sl_named_error(error.sqlite_code);
     if (named != SL_OK) {
@@ -85,11 +106,20 @@ bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const cha
                       .sqlstate = sqlstate, .message = message, .sqlite_code = code, .offset = -1});
 }
 
+bool sl_refuse_limit(sl_session *session, int code, sl_limit limit) {
+    const sl_refusal refusal = sl_limit_refuse(limit, session->wire->owner);
+    return sl_refuse_as(session, code, refusal.sqlstate, refusal.message);
+}
+
 bool sl_refuse_malformed(sl_session *session, const char *message_name) {
     return sl_refuse(session, "08P01", "malformed %s message", message_name);
 }
 
 bool sl_refuse_status(sl_session *session, sl_status status) {
+    const bool gave_up =
+        status == SL_INVALID || status == SL_BUSY || (status == SL_IO && session->wire->ended);
+    if (gave_up && session->cancelled)
+        return sl_refuse_as(session, SQLITE_INTERRUPT, NULL, sl_message());
     if (status == SL_INVALID || status == SL_UNSUPPORTED)
         return sl_refuse(session, "55000", "%s", sl_message());
     return sl_refuse_as(session, sl_sqlite_code(status), NULL, sl_message());
@@ -108,7 +138,7 @@ bool sl_refuse_sqlite(sl_session *session, int code) {
     /* All that SQLite can say of an error of the VFS is "disk I/O error". */
     if ((code & 0xff) == SQLITE_IOERR)
         return sl_refuse_as(session, code, NULL, sl_message());
-    if (code == SQLITE_INTERRUPT || (code == SQLITE_BUSY && session->cancelled))
+    if (code == SQLITE_INTERRUPT)
         return sl_refuse_as(session, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
     /* SQLite does not say why, and sometimes gives another code. */
     const char *denial = session->access.denial;

@@ -225,6 +225,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (session->failed && !sl_may_follow_failure(session, portal->command.kind))
         return false;
     sl_note_statement(session, portal->command.kind);
+    sl_span_begin(&session->statement);
     if (session->cancelled) /* SQLite forgets an interrupt that comes between two statements */
         return sl_refuse_sqlite(session, SQLITE_INTERRUPT);
     if (portal->aborted)

@@ -2,7 +2,6 @@
 #include "server/session/internal.h"
 #include "server/sql/tokens.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A 16-bit count, and that many items. */
@@ -13,8 +12,9 @@ static sl_reader get_list(sl_reader *body, size_t item_size) {
 
 static bool fill_statement(sl_session *session, sl_statement *statement, const char *name,
                            const char *sql, sl_reader types) {
-    statement->name = strdup(name);
-    statement->sql = strdup(sql);
+    statement->parameter_types = sl_meter_writer();
+    statement->name = sl_meter_copy(name);
+    statement->sql = sl_meter_copy(sql);
     if (types.left > 0)
         sl_put_bytes(&statement->parameter_types, types.at, types.left);
     if (!statement->name || !statement->sql || statement->parameter_types.failed)
@@ -38,8 +38,11 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
     if (existing && *name)
         return sl_refuse(session, "42P05", "prepared statement \"%s\" already exists", name);
     sl_statement_close(session, existing);
+    if (*name &&
+        session->named_statements >= sl_session_limit(session, SL_LIMIT_PREPARED_STATEMENTS))
+        return sl_refuse_limit(session, SQLITE_ERROR, SL_LIMIT_PREPARED_STATEMENTS);
 
-    sl_statement *statement = calloc(1, sizeof *statement);
+    sl_statement *statement = sl_meter_zeroed(sizeof *statement);
     if (!statement)
         return sl_refuse_status(session, sl_fail_nomem());
     if (!fill_statement(session, statement, name, sql, types)) {
@@ -48,6 +51,7 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
     }
     statement->next = session->statements;
     session->statements = statement;
+    session->named_statements += *name != '\0';
     sl_wire_put_empty(session->wire, '1');
     return true;
 }
@@ -56,9 +60,10 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
                         const char *name, sl_reader *body) {
     portal->command = statement->command;
     portal->shape = statement->shape;
-    portal->name = strdup(name);
+    portal->formats = sl_meter_writer();
+    portal->name = sl_meter_copy(name);
     const bool needs_sql = !statement->compiled || portal->command.kind == SL_COMMAND_CALL;
-    portal->sql = needs_sql ? strdup(statement->sql) : NULL;
+    portal->sql = needs_sql ? sl_meter_copy(statement->sql) : NULL;
     if (!portal->name || (needs_sql && !portal->sql))
         return sl_refuse_status(session, sl_fail_nomem());
 
@@ -99,8 +104,10 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     if (existing && *name)
         return sl_refuse(session, "42P03", "portal \"%s\" already exists", name);
     sl_portal_close(session, existing);
+    if (*name && session->named_portals >= sl_session_limit(session, SL_LIMIT_PORTALS))
+        return sl_refuse_limit(session, SQLITE_ERROR, SL_LIMIT_PORTALS);
 
-    sl_portal *portal = calloc(1, sizeof *portal);
+    sl_portal *portal = sl_meter_zeroed(sizeof *portal);
     if (!portal)
         return sl_refuse_status(session, sl_fail_nomem());
     if (!fill_portal(session, portal, statement, name, body)) {
@@ -109,6 +116,7 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     }
     portal->next = session->portals;
     session->portals = portal;
+    session->named_portals += *name != '\0';
     sl_wire_put_empty(session->wire, '2');
     return true;
 }

@@ -43,6 +43,7 @@ bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ..
     __attribute__((format(printf, 3, 4)));
 bool sl_refuse_status(sl_session *session, sl_status status);
 bool sl_refuse_sqlite(sl_session *session, int code);
+bool sl_refuse_limit(sl_session *session, int code, sl_limit limit);
 
 /* With a NULL `sqlstate`, the one that goes with the code. */
 bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const char *message);

@@ -74,7 +74,7 @@ bool sl_bind_parameters(sl_session *session, const sl_statement *statement, sqli
     if (count != statement->parameter_count)
         return sl_refuse(session, "08P01", "the statement has %u parameters, but %u were supplied",
                          statement->parameter_count, count);
-    sl_reader *values = calloc(count + 1, sizeof *values);
+    sl_reader *values = sl_meter_zeroed((count + 1) * sizeof *values);
     if (!values)
         return sl_refuse_status(session, sl_fail_nomem());
     for (unsigned i = 0; i < count; i++) {
@@ -84,6 +84,6 @@ bool sl_bind_parameters(sl_session *session, const sl_statement *statement, sqli
     const bool bound = body->failed || (formats.left > 2 && formats.left != 2 * (size_t)count)
                            ? sl_refuse_malformed(session, "Bind")
                            : bind_all(session, statement, compiled, formats, values);
-    free(values);
+    sl_meter_free(values);
     return bound;
 }

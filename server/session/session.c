@@ -37,6 +37,13 @@ static void put_ready(sl_session *session) {
     if (session->native && session->store && sl_user_has_sql(&session->user))
         report_position(session);
 
+    if (sl_meter_is_tight()) {
+        if (session->db)
+            (void)sqlite3_db_release_memory(session->db);
+        if (session->definer_db)
+            (void)sqlite3_db_release_memory(session->definer_db);
+    }
+
     sl_put_u8(sl_wire_begin(session->wire, 'Z'), session->failed ? 'E' : open ? 'T' : 'I');
     sl_wire_end(session->wire);
     sl_wire_flush(session->wire);
@@ -44,8 +51,15 @@ static void put_ready(sl_session *session) {
     session->idle = true;
 }
 
-/* False if the connection should end. */
-static bool dispatch(sl_session *session, uint8_t type, sl_reader *body) {
+static bool refuse_unread(sl_session *session, sl_limit limit) {
+    if (limit == SL_LIMIT_NONE)
+        return sl_refuse_status(session, sl_fail_nomem());
+    return sl_refuse_limit(session, limit == SL_LIMIT_MESSAGE_SIZE ? SQLITE_TOOBIG : SQLITE_NOMEM,
+                           limit);
+}
+
+/* False if the connection should end. `body` is NULL if `limit` kept it from being read. */
+static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_limit limit) {
     static bool (*const extended[UINT8_MAX + 1])(sl_session *, sl_reader *) = {
         ['P'] = sl_on_parse,   ['B'] = sl_on_bind,  ['D'] = sl_on_describe,
         ['E'] = sl_on_execute, ['C'] = sl_on_close,
@@ -55,20 +69,54 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body) {
     if (type != 'E')
         sl_finish_describe(session);
     if (extended[type]) {
-        if (!session->skipping && !extended[type](session, body))
+        if (!session->skipping &&
+            !(body ? extended[type](session, body) : refuse_unread(session, limit)))
             fail_request(session);
     } else if (type == 'S') {
         put_ready(session);
     } else if (type == 'Q' && !session->skipping) {
-        if (!sl_on_query(session, body))
+        if (!(body ? sl_on_query(session, body) : refuse_unread(session, limit)))
             fail_request(session);
         put_ready(session);
     } else if (!type || !strchr("QHdcf", type)) { /* the last three are what a failed COPY left */
         return type != 'X' && sl_wire_fatal(session->wire, "08P01", "unsupported type of message");
     }
-    if (type == 'H' || session->wire->out.size >= SL_WIRE_FLUSH_BYTES)
+    if (type == 'H' || !body || session->wire->out.size >= SL_WIRE_FLUSH_BYTES)
         sl_wire_flush(session->wire);
     return true;
+}
+
+static bool holds_anything(const sl_session *session) {
+    return session->db && (!sqlite3_get_autocommit(session->db) ||
+                           sqlite3_txn_state(session->db, "main") != SQLITE_TXN_NONE);
+}
+
+static bool serve_message(sl_session *session) {
+    uint8_t type = 0;
+    sl_reader body;
+    const sl_status status = sl_wire_receive(session->wire, &type, &body);
+    if (status == SL_INVALID)
+        return sl_wire_fatal(session->wire, "08P01", sl_message());
+    if (session->idle) { /* any cancellation was meant for an earlier request */
+        session->cancelled_by = SL_LIMIT_NONE;
+        session->cancelled = false;
+    }
+    /* A dismissed session starts nothing, but finishes its reply: it may have committed. */
+    if (status == SL_IO || session->evicted ||
+        (session->dismissal && (session->idle || type != 'S')))
+        return false;
+    session->idle = false;
+
+    const sl_limit metered = sl_meter_take_refusal();
+    if (!session->holding.current)
+        sl_span_begin(&session->holding);
+    sl_span_begin(&session->statement);
+    const bool open = dispatch(session, type, status == SL_OK ? &body : NULL,
+                               status == SL_FULL ? SL_LIMIT_MESSAGE_SIZE : metered);
+    sl_span_end(&session->statement);
+    if (!holds_anything(session))
+        sl_span_end(&session->holding);
+    return open;
 }
 
 void sl_session_run(sl_session *session) {
@@ -80,17 +128,7 @@ void sl_session_run(sl_session *session) {
         return;
     }
     put_ready(session);
-    for (bool open = true; open && !session->wire->broken;) {
-        uint8_t type = 0;
-        sl_reader body;
-        const sl_status status = sl_wire_receive(session->wire, &type, &body);
-        if (status == SL_INVALID || status == SL_NOMEM)
-            (void)sl_wire_fatal(session->wire, status == SL_NOMEM ? "53200" : "08P01",
-                                sl_message());
-        if (session->idle)
-            session->cancelled = false; /* it was meant for an earlier request */
-        session->idle = false;
-        open = status == SL_OK && !session->evicted && dispatch(session, type, &body);
+    while (!session->wire->broken && serve_message(session)) {
     }
 }
 
@@ -98,6 +136,15 @@ void sl_session_cancel(sl_session *session) {
     session->cancelled = true;
     if (session->db)
         sqlite3_interrupt(session->db);
+}
+
+void sl_session_dismiss(sl_session *session, sl_limit why) {
+    session->dismissal = why;
+    sl_session_cancel(session);
+}
+
+uint64_t sl_session_limit(const sl_session *session, sl_limit limit) {
+    return sl_limit_for(limit, session->wire->owner);
 }
 
 void sl_session_evict(sl_session *session) {

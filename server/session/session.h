@@ -26,10 +26,18 @@ typedef struct {
     atomic_bool cancelled; /* ends a wait for the writer's turn */
     atomic_bool evicted;   /* it must commit nothing more, and end */
 
+    /* Shared with the watcher. */
+    sl_span statement;             /* each message, and each statement in one */
+    sl_span holding;               /* for as long as it may have a snapshot or a transaction */
+    _Atomic sl_limit cancelled_by; /* the limit behind `cancelled`, if any */
+    _Atomic sl_limit dismissal;    /* why it is to end */
+
     sl_statement *statements;
     sl_portal *portals;
+    unsigned named_statements;
+    unsigned named_portals;
     sl_portal *describing; /* its Describe waits to see whether an Execute follows */
-    atomic_bool idle;      /* the last message sent was ReadyForQuery */
+    bool idle;             /* the last message sent was ReadyForQuery */
     bool skipping;         /* after an error, until the next Sync */
 
     uint64_t copy_line; /* of the row that COPY is loading, or 0 */
@@ -67,7 +75,12 @@ void sl_session_run(sl_session *session);
 /* Cancels the running statement. For other threads, between sl_session_start and _end. */
 void sl_session_cancel(sl_session *session);
 
-/* Likewise, and for good. The caller closes the socket. */
+/* Likewise, and ends the session after its request. The caller ends the wait for a message. */
+void sl_session_dismiss(sl_session *session, sl_limit why);
+
+uint64_t sl_session_limit(const sl_session *session, sl_limit limit);
+
+/* Cancels, and for good. The caller closes the socket. */
 void sl_session_evict(sl_session *session);
 
 /* The connection on which procedures are compiled and run. */

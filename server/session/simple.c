@@ -70,7 +70,7 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
         return status == SL_OK || sl_refuse_status(session, status);
     }
     const sl_writer message = session->wire->in; /* a COPY's data must not overwrite it */
-    session->wire->in = (sl_writer){0};
+    session->wire->in = sl_meter_writer();
     const bool in_pieces = session->psql && !session->native &&
                            (session->trigger.size > 0 || sl_dialect_is_open_trigger(sql));
     const bool done = in_pieces ? gather_trigger(session, sql) : run_all(session, sql);

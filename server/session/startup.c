@@ -100,6 +100,7 @@ static sl_status open_database(sl_session *session, const sl_position *seen) {
 bool sl_session_start(sl_session *session, sl_reader parameters) {
     session->hint.patience =
         (sl_patience){.timeout_ms = BUSY_TIMEOUT_DEFAULT_MS, .cancelled = &session->cancelled};
+    session->trigger = sl_meter_writer();
     sl_position seen = {0};
     for (const char *name = sl_get_string(&parameters); *name; name = sl_get_string(&parameters)) {
         const char *value = sl_get_string(&parameters);

@@ -3,7 +3,6 @@
 #include "server/session/internal.h"
 #include "server/sql/tokens.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -105,16 +104,18 @@ void sl_statement_close(sl_session *session, sl_statement *statement) {
     sl_statement **link = &session->statements;
     while (*link && *link != statement)
         link = &(*link)->next;
-    if (*link)
+    if (*link) {
         *link = statement->next;
+        session->named_statements -= *statement->name != '\0';
+    }
     if (statement->borrower)
         statement->borrower->lender = NULL; /* the portal keeps it */
     else
         sqlite3_finalize(statement->compiled);
     sl_writer_free(&statement->parameter_types);
-    free(statement->name);
-    free(statement->sql);
-    free(statement);
+    sl_meter_free(statement->name);
+    sl_meter_free(statement->sql);
+    sl_meter_free(statement);
 }
 
 /* Only a statement that reads is ever left unfinished, so ending one commits nothing. */
@@ -124,8 +125,10 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     sl_portal **link = &session->portals;
     while (*link && *link != portal)
         link = &(*link)->next;
-    if (*link)
+    if (*link) {
         *link = portal->next;
+        session->named_portals -= *portal->name != '\0';
+    }
     if (portal->lender) {
         sqlite3_reset(portal->compiled);
         sqlite3_clear_bindings(portal->compiled);
@@ -134,9 +137,9 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
         sqlite3_finalize(portal->compiled);
     }
     sl_writer_free(&portal->formats);
-    free(portal->sql);
-    free(portal->name);
-    free(portal);
+    sl_meter_free(portal->sql);
+    sl_meter_free(portal->name);
+    sl_meter_free(portal);
 }
 
 static bool is_named(const sl_statement *statement, sl_token token) {

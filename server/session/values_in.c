@@ -1,3 +1,4 @@
+#include "server/limits/meter.h"
 #include "server/session/values.h"
 #include "server/wire/calendar.h"
 #include "server/wire/numeric.h"
@@ -74,13 +75,13 @@ static int bind_hex(sqlite3_stmt *compiled, int index, sl_reader value) {
     if (sl_get_u16(&value) != ('\\' << 8 | 'x'))
         return SL_BAD_VALUE;
     const size_t size = value.left / 2;
-    uint8_t *bytes = malloc(size + 1);
+    uint8_t *bytes = sl_meter_resize(NULL, size + 1);
     if (!bytes)
         return SQLITE_NOMEM;
     const int code = sl_from_hex(bytes, size, (const char *)value.at, value.left)
                          ? bind_blob(compiled, index, sl_reader_of(bytes, size))
                          : SL_BAD_VALUE;
-    free(bytes);
+    sl_meter_free(bytes);
     return code;
 }
 

@@ -3,8 +3,10 @@
  * only one database. */
 #include "server/sql/database.h"
 
+#include "server/limits/meter.h"
 #include "server/sql/series.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,13 +34,49 @@ static int full_pathname(sqlite3_vfs *vfs, const char *name, int size, char *out
     return snprintf(out, (size_t)size, "%s", name) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
+static void *allocate(int size) {
+    return sl_meter_resize(NULL, (size_t)size);
+}
+
+static void *reallocate(void *data, int size) {
+    return sl_meter_resize(data, (size_t)size);
+}
+
+static int size_of(void *data) {
+    return (int)malloc_usable_size(data);
+}
+
+static int round_up(int size) {
+    return (size + 7) & ~7;
+}
+
+static int no_set_up(void *context) {
+    (void)context;
+    return SQLITE_OK;
+}
+
+/* SQLite's own statistics would put a lock around every allocation. Its lookaside would hide the
+ * small ones, by which the meter learns how deep the stack is. */
+static bool meter_memory(void) {
+    static const sqlite3_mem_methods methods = {.xMalloc = allocate,
+                                                .xFree = sl_meter_free,
+                                                .xRealloc = reallocate,
+                                                .xSize = size_of,
+                                                .xRoundup = round_up,
+                                                .xInit = no_set_up};
+    return sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0) == SQLITE_OK &&
+           sqlite3_config(SQLITE_CONFIG_LOOKASIDE, 0, 0) == SQLITE_OK &&
+           sqlite3_config(SQLITE_CONFIG_MALLOC, &methods) == SQLITE_OK;
+}
+
 sl_status sl_database_init(const char *spill_directory) {
-    static sl_vfs vfs = {.attach = attach, .detach = detach};
+    static sl_vfs vfs = {.attach = attach, .detach = detach, .meter_temp_file = sl_meter_temp_file};
     vfs.spill_directory = spill_directory;
     if (sqlite3_libversion_number() < 3040000 || !sqlite3_threadsafe())
         return sl_fail(SL_INVALID, "a thread-safe SQLite 3.40 or later is needed, not this %s",
                        sqlite3_libversion());
-    (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* a lock around every allocation */
+    if (!meter_memory())
+        return sl_fail(SL_INVALID, "this SQLite does not let its memory be limited");
     SL_TRY(sl_vfs_init(&vfs, "sealite"));
     vfs.base.xFullPathname = full_pathname;
     while (sqlite3_vfs_find(NULL))
@@ -79,6 +117,9 @@ static bool add_functions(sqlite3 *db, sl_access *access) {
 static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
     const bool defensive = access && (access->as_definer || access->user->role != SL_ROLE_OWNER);
     (void)sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint); /* in memory there is no VFS */
+    if (access)
+        sqlite3_limit(db, SQLITE_LIMIT_LENGTH,
+                      (int)sl_limit_for(SL_LIMIT_VALUE_SIZE, access->user->role == SL_ROLE_OWNER));
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LIKE_PATTERN_MAX_BYTES);

@@ -27,7 +27,7 @@ sl_status sl_copy_receive(sl_wire *wire, sl_reader *piece) {
     uint8_t type = 0;
     do { /* a client may have sent Flush or Sync before it learnt that the statement is a COPY */
         const sl_status status = sl_wire_receive(wire, &type, piece);
-        wire->broken |= status != SL_OK; /* where the next message starts is unknown */
+        wire->broken |= status == SL_INVALID; /* where the next message starts is unknown */
         SL_TRY(status);
     } while (type == 'H' || type == 'S' || (type == 'd' && piece->left == 0));
     if (type == 'c')

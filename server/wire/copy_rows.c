@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#define ROW_MAX_BYTES ((size_t)1 << 30)
-
 /* In the text format, a backslash and one of the letters stand for the control character. */
 static const char letters[] = "bfnrtv";
 static const char controls[] = "\b\f\n\r\t\v";
@@ -32,7 +30,9 @@ static bool is_protected(const sl_copy_format *format, sl_copy_row *row, uint8_t
 
 sl_status sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_reader *piece) {
     if (row->complete)
-        *row = (sl_copy_row){.text = {.data = row->text.data, .capacity = row->text.capacity},
+        *row = (sl_copy_row){.text = {.data = row->text.data,
+                                      .capacity = row->text.capacity,
+                                      .heap = row->text.heap},
                              .line = row->newlines,
                              .newlines = row->newlines};
     if (piece->left == 0) {
@@ -41,8 +41,8 @@ sl_status sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_read
     }
     const size_t most = SL_MIN(piece->left, 256);
     uint8_t *space = sl_put_space(&row->text, most);
-    if (!space || row->text.size > ROW_MAX_BYTES)
-        return sl_fail(SL_NOMEM, "a row is too large");
+    if (!space)
+        return sl_fail_nomem();
     size_t taken = 0;
     while (taken < most && !row->complete) {
         const uint8_t byte = piece->at[taken++];

@@ -4,8 +4,7 @@
 #include <string.h>
 
 #define STARTUP_MAX_BYTES 10000
-#define MESSAGE_MAX_BYTES (UINT32_C(1) << 30)
-#define RECEIVE_STEP_BYTES ((size_t)1 << 20)
+#define STEP_BYTES ((size_t)1 << 20) /* a client that moves this much has not stalled */
 #define KEPT_BUFFER_BYTES ((size_t)4 * SL_WIRE_FLUSH_BYTES)
 
 void sl_wire_free(sl_wire *wire) {
@@ -20,35 +19,66 @@ static void empty(sl_writer *buffer) {
     buffer->size = 0;
 }
 
-static sl_status receive_body(sl_wire *wire, uint32_t length, uint32_t limit, sl_reader *body) {
-    if (length < 4 || length > limit)
-        return sl_fail(SL_INVALID, "a message claims to be %u bytes long; the limit is %u", length,
-                       limit);
-    /* Memory follows the bytes that arrive, not the length that is claimed. */
-    for (size_t left = length - 4, step = 0; left > 0; left -= step) {
-        step = SL_MIN(left, RECEIVE_STEP_BYTES);
+static sl_status receive(sl_wire *wire, void *out, size_t size) {
+    sl_span_begin(&wire->receiving);
+    wire->ended = wire->ended || wire->receive(wire->stream, out, size) != SL_OK;
+    sl_span_end(&wire->receiving);
+    return wire->ended ? sl_fail(SL_IO, "the connection was lost") : SL_OK;
+}
+
+static sl_status skip_unread(sl_wire *wire) {
+    uint8_t skipped[16384];
+    for (size_t step = 0; wire->unread > 0; wire->unread -= step) {
+        step = SL_MIN(wire->unread, sizeof skipped);
+        SL_TRY(receive(wire, skipped, step));
+    }
+    return SL_OK;
+}
+
+/* Memory follows the bytes that arrive, not the length that is claimed. */
+static sl_status receive_body(sl_wire *wire, sl_reader *body) {
+    for (size_t step = 0; wire->unread > 0; wire->unread -= step) {
+        step = SL_MIN(wire->unread, STEP_BYTES);
         uint8_t *space = sl_put_space(&wire->in, step);
-        SL_TRY(space ? wire->receive(wire->stream, space, step) : sl_fail_nomem());
+        if (!space) {
+            sl_writer_free(&wire->in);
+            return sl_fail_nomem();
+        }
+        SL_TRY(receive(wire, space, step));
     }
     *body = sl_reader_of(wire->in.data, wire->in.size);
+    return SL_OK;
+}
+
+static sl_status expect(sl_wire *wire, uint32_t length, uint32_t most) {
+    if (length < 4 || length > most)
+        return sl_fail(SL_INVALID, "a message claims to be %u bytes long; the limit is %u", length,
+                       most);
+    wire->unread = length - 4;
     return SL_OK;
 }
 
 sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
     uint8_t header[4];
     empty(&wire->in);
-    SL_TRY(wire->receive(wire->stream, header, sizeof header));
+    SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
-    return receive_body(wire, sl_get_u32(&reader), STARTUP_MAX_BYTES, body);
+    SL_TRY(expect(wire, sl_get_u32(&reader), STARTUP_MAX_BYTES));
+    return receive_body(wire, body);
 }
 
 sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {
     uint8_t header[5];
     empty(&wire->in);
-    SL_TRY(wire->receive(wire->stream, header, sizeof header));
+    SL_TRY(skip_unread(wire));
+    SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
     *type = sl_get_u8(&reader);
-    return receive_body(wire, sl_get_u32(&reader), MESSAGE_MAX_BYTES, body);
+    const uint32_t length = sl_get_u32(&reader);
+    SL_TRY(expect(wire, length, SL_MESSAGE_MAX_BYTES));
+    if (length > sl_limit_for(SL_LIMIT_MESSAGE_SIZE, wire->owner))
+        return sl_fail(SL_FULL, "a message is too large");
+    return receive_body(wire, body);
 }
 
 sl_writer *sl_wire_begin(sl_wire *wire, uint8_t type) {
@@ -120,8 +150,12 @@ void sl_wire_put_error(sl_wire *wire, uint8_t type, const sl_wire_error *error) 
 
 void sl_wire_flush(sl_wire *wire) {
     wire->broken |= wire->out.failed;
-    if (!wire->broken && wire->out.size > 0)
-        wire->broken = wire->send(wire->stream, wire->out.data, wire->out.size) != SL_OK;
+    for (size_t sent = 0, step = 0; !wire->broken && sent < wire->out.size; sent += step) {
+        step = SL_MIN(wire->out.size - sent, STEP_BYTES);
+        sl_span_begin(&wire->sending);
+        wire->broken = wire->send(wire->stream, wire->out.data + sent, step) != SL_OK;
+        sl_span_end(&wire->sending);
+    }
     empty(&wire->out);
 }
 
@@ -131,4 +165,9 @@ bool sl_wire_fatal(sl_wire *wire, const char *sqlstate, const char *message) {
     sl_wire_put_error(wire, 'E', &error);
     sl_wire_flush(wire);
     return false;
+}
+
+bool sl_wire_dismiss(sl_wire *wire, sl_limit why) {
+    const sl_refusal refusal = sl_limit_refuse(why, wire->owner);
+    return sl_wire_fatal(wire, refusal.sqlstate, refusal.message);
 }

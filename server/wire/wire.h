@@ -3,6 +3,8 @@
 
 #include "common/bytes.h"
 #include "common/status.h"
+#include "server/limits/meter.h"
+#include "server/limits/span.h"
 
 /* A reply is sent in parts once this much is waiting, so that results stream. */
 #define SL_WIRE_FLUSH_BYTES 65536
@@ -43,11 +45,17 @@ typedef struct {
     sl_writer out;        /* messages that wait for a flush */
     size_t length_offset; /* of the message being written */
     bool broken;          /* nothing more can be sent */
+    bool ended;           /* nothing more can be received */
+    size_t unread;        /* of a message that was refused */
+    bool owner;           /* whose limit on a message's size applies */
+    sl_span receiving;    /* each wait for the client */
+    sl_span sending;
 } sl_wire;
 
 void sl_wire_free(sl_wire *wire);
 
-/* `body` lasts until the next receive. SL_INVALID for an impossible length. */
+/* `body` lasts until the next receive. SL_INVALID for an impossible length. After SL_FULL,
+ * for a message over its limit, or SL_NOMEM, the next receive gets the next message. */
 SL_RESULT sl_wire_receive_startup(sl_wire *wire, sl_reader *body);
 SL_RESULT sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body);
 
@@ -83,5 +91,6 @@ void sl_wire_put_error(sl_wire *wire, uint8_t type, const sl_wire_error *error);
 /* A failure shows in `broken`. */
 void sl_wire_flush(sl_wire *wire);
 
-/* Sends the error that ends a connection, and returns false. */
+/* Both send the error that ends a connection, and return false. */
 bool sl_wire_fatal(sl_wire *wire, const char *sqlstate, const char *message);
+bool sl_wire_dismiss(sl_wire *wire, sl_limit why);

@@ -57,6 +57,7 @@ static void set_anchored(sl_store *store, sl_snapshot *target) {
         sl_snapshot *newer = state->newer;
         sl_snapshot_collect(state);
         state = newer;
+        store->stats.commits++;
     }
 }
 
@@ -118,7 +119,11 @@ static sl_status await_locked(sl_store *store, uint64_t sequence) {
 sl_status sl_store_await(sl_store *store, uint64_t sequence) {
     pthread_mutex_lock(&store->mutex);
     assert(sequence <= store->head->tip.sequence);
+    const uint64_t began_us =
+        store->anchored->tip.sequence < sequence ? sl_stats_begin_wait(store) : 0;
     const sl_status status = await_locked(store, sequence);
+    if (began_us != 0)
+        sl_stats_end_wait(store, began_us);
     pthread_mutex_unlock(&store->mutex);
     return status;
 }

@@ -23,6 +23,7 @@ struct sl_cache {
     uint32_t *buckets;
     entry *entries;
     uint8_t *blocks;
+    sl_cache_stats stats;
 };
 
 sl_status sl_cache_create(size_t budget_bytes, sl_cache **out) {
@@ -59,6 +60,13 @@ void sl_cache_destroy(sl_cache *cache) {
     free(cache);
 }
 
+sl_cache_stats sl_cache_look(sl_cache *cache) {
+    pthread_mutex_lock(&cache->mutex);
+    const sl_cache_stats stats = cache->stats;
+    pthread_mutex_unlock(&cache->mutex);
+    return stats;
+}
+
 /* The link that holds the number of the entry for `position`, or the 0 that ends its bucket. */
 static uint32_t *find(sl_cache *cache, uint64_t position) {
     uint32_t *link = &cache->buckets[position % cache->capacity];
@@ -86,6 +94,8 @@ bool sl_cache_get(sl_cache *cache, const sl_ref *ref, size_t offset, void *out, 
     const uint32_t number = *find(cache, ref->position);
     entry *found = &cache->entries[number];
     const bool hit = number != 0 && memcmp(found->tag, ref->tag, SL_TAG_BYTES) == 0;
+    cache->stats.hits += hit;
+    cache->stats.misses += !hit;
     if (hit) {
         found->credit = found->weight;
         memcpy(out, block_of(cache, number) + offset, size);

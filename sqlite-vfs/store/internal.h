@@ -97,6 +97,8 @@ struct sl_store {
     uint64_t checks_ended;
     sl_status check_result; /* of the last to end */
     char check_message[SL_MESSAGE_BYTES];
+    sl_store_stats stats;
+    unsigned samples_left;
 };
 
 #define sl_fail_superseded()                                                                    \
@@ -163,6 +165,10 @@ SL_RESULT sl_space_map_save(sl_txn *txn);
 
 /* anchor.c: with the mutex held, puts rule 6 into force. The latest message is the cause. */
 void sl_store_halt(sl_store *store, const char *what_failed);
+
+/* stats.c: with the mutex held. The first gives 0 if this wait is not to be timed. */
+uint64_t sl_stats_begin_wait(sl_store *store);
+void sl_stats_end_wait(sl_store *store, uint64_t began_us);
 
 /* recover.c: builds the state that `named` names into `store`, without writing anything. */
 SL_RESULT sl_store_recover(sl_store *store, const sl_counter_value *named);

@@ -3,6 +3,7 @@
  * one has the writer's turn. */
 #pragma once
 
+#include "sqlite-vfs/store/cache.h"
 #include "sqlite-vfs/store/epochs.h"
 #include "sqlite-vfs/store/format.h"
 #include "sqlite-vfs/store/storage.h"
@@ -127,6 +128,30 @@ sl_position sl_store_position(sl_store *store);
 
 /* SL_STALE unless the anchored state is, or comes after, a position that a client has seen. */
 SL_RESULT sl_store_expect(sl_store *store, const sl_position *seen);
+
+/* --- Statistics --- */
+
+#define SL_ANCHOR_FIRST_US UINT64_C(250)
+#define SL_ANCHOR_BUCKETS 17 /* each ends at twice the one before, and the last has no end */
+#define SL_ANCHOR_SAMPLES 10
+
+typedef struct {
+    uint64_t commits;                    /* that were anchored */
+    uint64_t anchors[SL_ANCHOR_BUCKETS]; /* timed waits for that, by their length */
+    uint64_t anchor_us;                  /* their sum */
+    sl_cache_stats cache;
+} sl_store_stats;
+
+/* A clock can be a system call, so only the next SL_ANCHOR_SAMPLES waits after this are timed. */
+sl_store_stats sl_store_take_stats(sl_store *store);
+sl_turn_stats sl_store_turn_stats(sl_store *store);
+
+typedef struct {
+    uint64_t live_bytes;
+    uint64_t pinned_bytes; /* that only older states contain */
+} sl_store_space;
+
+sl_store_space sl_store_measure(sl_store *store);
 
 /* --- Maintenance --- */
 

@@ -9,10 +9,30 @@
 struct sl_waiter {
     sl_waiter *next;
     pthread_cond_t wake;
+    sl_patience patience;
+    uint64_t round;
     bool granted;
 };
 
-/* The link that points at `waiter`, or the end of the queue for NULL. */
+/* Each group has one place in each round. */
+static void enter(sl_turn *turn, sl_waiter *self) {
+    self->round = turn->round + (turn->group == self->patience.group);
+    for (const sl_waiter *other = turn->queue; other; other = other->next)
+        if (other->patience.group == self->patience.group)
+            self->round = other->round + 1;
+    sl_waiter **link = &turn->queue;
+    while (*link && (*link)->round <= self->round)
+        link = &(*link)->next;
+    self->next = *link;
+    *link = self;
+}
+
+static void hand_to(sl_turn *turn, sl_patience patience) {
+    turn->taken = true;
+    turn->group = patience.group;
+    turn->stats.holder = patience.cancelled;
+}
+
 static sl_waiter **link_to(sl_turn *turn, const sl_waiter *waiter) {
     sl_waiter **link = &turn->queue;
     while (*link != waiter)
@@ -31,8 +51,11 @@ static void wait_for(sl_turn *turn, sl_waiter *self, uint32_t milliseconds) {
 }
 
 static bool queue_up(sl_turn *turn, sl_patience patience) {
-    sl_waiter self = {.wake = PTHREAD_COND_INITIALIZER};
-    *link_to(turn, NULL) = &self;
+    sl_waiter self = {.wake = PTHREAD_COND_INITIALIZER, .patience = patience};
+    const bool client = patience.cancelled != NULL;
+    enter(turn, &self);
+    turn->stats.waits += client;
+    turn->stats.waiting += client;
     uint32_t left_ms = patience.timeout_ms;
     while (!self.granted && left_ms > 0 && !(patience.cancelled && *patience.cancelled)) {
         const uint32_t slice_ms = SL_MIN(left_ms, CANCEL_CHECK_MS);
@@ -40,6 +63,8 @@ static bool queue_up(sl_turn *turn, sl_patience patience) {
         left_ms -= slice_ms;
     }
     *link_to(turn, &self) = self.next;
+    turn->stats.waiting -= client;
+    turn->stats.timeouts += client && !self.granted;
     pthread_cond_destroy(&self.wake);
     return self.granted;
 }
@@ -47,19 +72,30 @@ static bool queue_up(sl_turn *turn, sl_patience patience) {
 sl_status sl_turn_take(sl_turn *turn, sl_patience patience) {
     pthread_mutex_lock(&turn->mutex);
     const bool granted = !turn->taken || queue_up(turn, patience);
-    turn->taken = true;
+    if (granted)
+        hand_to(turn, patience);
     pthread_mutex_unlock(&turn->mutex);
     return granted ? SL_OK : sl_fail(SL_BUSY, "another connection is writing");
 }
 
 void sl_turn_give(sl_turn *turn) {
     pthread_mutex_lock(&turn->mutex);
+    turn->stats.tenure++;
+    turn->stats.holder = NULL;
     if (turn->queue) {
         /* Handed over directly, so that no newcomer slips in before the waiter wakes. */
         turn->queue->granted = true;
+        turn->round = turn->queue->round;
         pthread_cond_signal(&turn->queue->wake);
     } else {
         turn->taken = false;
     }
     pthread_mutex_unlock(&turn->mutex);
+}
+
+sl_turn_stats sl_turn_look(sl_turn *turn) {
+    pthread_mutex_lock(&turn->mutex);
+    const sl_turn_stats stats = turn->stats;
+    pthread_mutex_unlock(&turn->mutex);
+    return stats;
 }

@@ -1,4 +1,5 @@
-/* The one writer's turn, given first come, first served. */
+/* The one writer's turn. Groups of writers take it in rotation, so that none can crowd out the
+ * others, and within a group it goes first come, first served. */
 #pragma once
 
 #include "common/status.h"
@@ -11,17 +12,30 @@
 /* How long to wait. All zeros is not at all. */
 typedef struct {
     uint32_t timeout_ms;
-    const atomic_bool *cancelled; /* may be NULL */
+    const atomic_bool *cancelled; /* NULL for work that no client waits for */
+    const void *group;
 } sl_patience;
 
 typedef struct sl_waiter sl_waiter;
 
 typedef struct {
+    const atomic_bool *holder; /* its `cancelled`, only to be compared */
+    uint64_t tenure;           /* changes whenever the turn is given up */
+    unsigned waiting;
+    uint64_t waits;    /* how often a client found the turn taken */
+    uint64_t timeouts; /* and did not get it */
+} sl_turn_stats;
+
+typedef struct {
     pthread_mutex_t mutex;
     bool taken;
-    sl_waiter *queue;
+    const void *group; /* the holder's */
+    uint64_t round;    /* likewise */
+    sl_waiter *queue;  /* by round */
+    sl_turn_stats stats;
 } sl_turn;
 
 /* SL_BUSY if patience runs out. */
 SL_RESULT sl_turn_take(sl_turn *turn, sl_patience patience);
 void sl_turn_give(sl_turn *turn);
+sl_turn_stats sl_turn_look(sl_turn *turn);

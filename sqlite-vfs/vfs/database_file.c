@@ -140,6 +140,9 @@ static int database_lock(sqlite3_file *base, int level) {
     }
     if (status == SL_OK)
         file->lock = SL_MAX(file->lock, level);
+    const atomic_bool *cancelled = patience_of(file).cancelled;
+    if (status == SL_BUSY && cancelled && *cancelled)
+        return SQLITE_INTERRUPT; /* else a busy handler would go on waiting */
     return report(file, status);
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SLOTS 256
+#define SLOTS (SL_SPILL_MEMORY_BYTES / SL_BLOCK_BYTES)
 
 /* What the latest version of a spilled block was sealed with. Never seen by the host. */
 typedef struct {

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define SL_SPILL_MEMORY_BYTES ((uint64_t)1 << 20)
+
 typedef struct sl_spill sl_spill;
 
 /* `directory` must outlive the spill. Nothing is made there until memory overflows. */

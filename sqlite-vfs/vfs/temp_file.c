@@ -4,7 +4,9 @@
 
 typedef struct {
     sqlite3_file base;
+    const sl_vfs *vfs;
     sl_spill *spill;
+    uint64_t metered_size; /* the most that it has held: truncating frees no memory */
 } temp_file;
 
 _Static_assert(sizeof(temp_file) <= sizeof(sl_database_file), "szOsFile covers both");
@@ -19,7 +21,16 @@ static int report(sl_status status) {
     return sl_sqlite_code(status);
 }
 
+static sl_status meter(sqlite3_file *base, uint64_t size) {
+    temp_file *file = (temp_file *)base;
+    if (file->vfs->meter_temp_file)
+        SL_TRY(file->vfs->meter_temp_file(file->metered_size, size));
+    file->metered_size = size;
+    return SL_OK;
+}
+
 static int temp_close(sqlite3_file *file) {
+    sl_ignore(meter(file, 0)); /* only growth is refused */
     sl_spill_destroy(spill_of(file));
     return SQLITE_OK;
 }
@@ -32,6 +43,10 @@ static int temp_read(sqlite3_file *file, void *out, int size, sqlite3_int64 offs
 }
 
 static int temp_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset) {
+    const uint64_t end = sl_blocks_for((uint64_t)(offset + size)) * SL_BLOCK_BYTES;
+    const sl_status status = end > ((temp_file *)file)->metered_size ? meter(file, end) : SL_OK;
+    if (status != SL_OK)
+        return report(status);
     return report(sl_spill_write(spill_of(file), (uint64_t)offset, data, (size_t)size));
 }
 
@@ -70,6 +85,7 @@ int sl_temp_file_open(const sl_vfs *vfs, sqlite3_file *file) {
         .xSectorSize = sl_sector_size,
         .xDeviceCharacteristics = sl_device_characteristics,
     };
+    *(temp_file *)file = (temp_file){.vfs = vfs};
     if (sl_spill_create(vfs->spill_directory, &((temp_file *)file)->spill) != SL_OK)
         return SQLITE_NOMEM;
     file->pMethods = &methods;

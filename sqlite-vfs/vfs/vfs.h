@@ -15,6 +15,9 @@ typedef struct {
     sl_status (*attach)(const char *name, int open_flags, sl_store **out);
     void (*detach)(sl_store *store);
     const char *spill_directory;
+
+    /* If set, it is asked before a temporary file grows, and told when one is closed. */
+    sl_status (*meter_temp_file)(uint64_t old_size, uint64_t new_size);
 } sl_vfs;
 
 /* Fills in `base`, for the caller to register. */

@@ -1,7 +1,6 @@
 """Messages that no driver sends: each gets an error, and the server lives."""
 
 import contextlib
-import socket
 import struct
 
 import pytest
@@ -80,17 +79,6 @@ def test_start_up(server):
     assert replies(server, b"", struct.pack(">II", 8 + len(options), 3 << 16) + options) == [
         "22023"
     ]
-
-
-def test_connections_beyond_the_limit_are_told_so(native_instance):
-    address = ("127.0.0.1", native_instance.load_profile().port)
-    with contextlib.ExitStack() as stack:
-        for _ in range(256):
-            stack.enter_context(socket.create_connection(address))
-        # One of those may have been turned away already, if the launcher's seat was not yet free.
-        for _ in range(2):
-            last = stack.enter_context(socket.create_connection(address))
-        assert b"too many connections" in last.recv(200)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-/* The writer's turn goes first come, first served. */
+/* The writer's turn goes round the groups, and within one first come, first served. */
 #include "common/bytes.h"
 #include "sqlite-vfs/store/turn.h"
 #include "tests/unit/check.h"
@@ -13,6 +13,7 @@ int announced_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
 typedef struct {
     pthread_t thread;
     atomic_bool cancelled;
+    const void *group;
     sl_status status;
     unsigned place; /* in the order of service, from 1 */
 } waiter;
@@ -34,7 +35,7 @@ int announced_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
 static void *wait_for_turn(void *argument) {
     waiter *self = argument;
     announce = true;
-    self->status = sl_turn_take(&turn, (sl_patience){UINT32_MAX, &self->cancelled});
+    self->status = sl_turn_take(&turn, (sl_patience){UINT32_MAX, &self->cancelled, self->group});
     if (self->status == SL_OK) {
         self->place = ++served;
         sl_turn_give(&turn);
@@ -67,6 +68,26 @@ static void test_order_of_service(size_t cancelled) {
     }
 }
 
+static void test_no_group_crowds_out_another(void) {
+    static const char groups[3];
+    static const unsigned group_of[] = {0, 0, 0, 1, 1, 2};
+    static const unsigned places[] = {3, 5, 6, 1, 4, 2};
+    waiter waiters[SL_COUNT(places)] = {0};
+    CHECK_OK(sl_turn_take(&turn, (sl_patience){.group = &groups[0]}));
+    served = 0;
+    for (size_t i = 0; i < SL_COUNT(waiters); i++) {
+        waiters[i].group = &groups[group_of[i]];
+        CHECK(pthread_create(&waiters[i].thread, NULL, wait_for_turn, &waiters[i]) == 0);
+        CHECK(sem_wait(&queued) == 0);
+    }
+    CHECK(sl_turn_look(&turn).waiting == SL_COUNT(waiters));
+    sl_turn_give(&turn);
+    for (size_t i = 0; i < SL_COUNT(waiters); i++) {
+        pthread_join(waiters[i].thread, NULL);
+        CHECK(waiters[i].place == places[i]);
+    }
+}
+
 static void test_patience_runs_out(void) {
     CHECK_OK(sl_turn_take(&turn, (sl_patience){0}));
     CHECK(sl_turn_take(&turn, (sl_patience){0}) == SL_BUSY);
@@ -82,4 +103,5 @@ int main(void) {
     test_order_of_service(0);
     test_order_of_service(2);
     test_order_of_service(5);
+    test_no_group_crowds_out_another();
 }

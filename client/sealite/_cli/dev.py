@@ -4,7 +4,14 @@ import argparse
 import sys
 from pathlib import Path
 
-from sealite._cli.hosting import RUNTIMES, chosen_counter, port_number, until_stopped
+from sealite._cli.hosting import (
+    RUNTIMES,
+    add_operation_options,
+    chosen_counter,
+    chosen_operation,
+    port_number,
+    until_stopped,
+)
 from sealite._cli.options import Commands
 from sealite._cli.shell import run_shell
 from sealite.profile import Profile
@@ -42,6 +49,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--shell", action="store_true", help="open the sqlite3 shell, and stop when it ends"
     )
+    add_operation_options(parser)
     return parser
 
 
@@ -60,6 +68,7 @@ def run(options: argparse.Namespace) -> int:
             options.port,
             counter,
             approve_charter=options.approve_charter,
+            operation=chosen_operation(options),
         ) as served,
     ):
         print(

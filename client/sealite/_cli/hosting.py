@@ -5,6 +5,7 @@ They import the host's side only as they run, so that the client's commands load
 
 import argparse
 import contextlib
+import re
 import signal
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from sealite.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from sealite_host.counters.uri import Counter
+    from sealite_host.launch import Operation
 
 RUNTIMES = ("native", "gramine-direct", "gramine-sgx")
 
@@ -49,6 +51,41 @@ def chosen_counter(options: argparse.Namespace) -> "Counter | None":
     except ConfigurationError as error:
         options.usage_error(f"--counter: {error}")
     return counter
+
+
+def add_operation_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--limit",
+        metavar="NAME=VALUE",
+        dest="limits",
+        type=_limit,
+        action="append",
+        default=[],
+        help="such as connections=100, memory=512MiB or statement_time=30s; see docs/limits.md",
+    )
+    parser.add_argument(
+        "--metrics",
+        metavar="[HOST:]PORT",
+        type=_metrics_address,
+        help="serve /metrics and /health there by HTTP (default HOST: 127.0.0.1)",
+    )
+
+
+def chosen_operation(options: argparse.Namespace) -> "Operation":
+    from sealite_host.launch import Operation
+
+    return Operation(options.limits, options.metrics)
+
+
+def _limit(text: str) -> str:
+    if not re.fullmatch(r"\w+=[\w.]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return text
+
+
+def _metrics_address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    return host_and_port(f"{host or '127.0.0.1'}:{port}")
 
 
 def port_number(text: str) -> int:

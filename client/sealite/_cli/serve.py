@@ -4,7 +4,13 @@ import argparse
 import socket
 from pathlib import Path
 
-from sealite._cli.hosting import chosen_counter, host_and_port, until_stopped
+from sealite._cli.hosting import (
+    add_operation_options,
+    chosen_counter,
+    chosen_operation,
+    host_and_port,
+    until_stopped,
+)
 from sealite._cli.options import Commands
 from sealite.errors import ConfigurationError
 
@@ -39,6 +45,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         choices=("unlock", "restore"),
         help="leave the data unopened, and wait for the owners to do this",
     )
+    add_operation_options(parser)
     return parser
 
 
@@ -51,7 +58,14 @@ def run(options: argparse.Namespace) -> int:
     host, port = _numeric(options.listen[0]), options.listen[1]
     with (
         until_stopped(),
-        serve(build, options.directory, f"{host}:{port}", counter, options.awaited) as server,
+        serve(
+            build,
+            options.directory,
+            f"{host}:{port}",
+            counter,
+            options.awaited,
+            chosen_operation(options),
+        ) as server,
     ):
         print(f"listening {host}:{server.port()}", flush=True)
         for state in server.states():

@@ -1,0 +1,1 @@
+"""What the operator can see of a running server, with no key."""

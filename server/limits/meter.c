@@ -1,0 +1,166 @@
+#include "server/limits/meter.h"
+
+#include "sqlite-vfs/vfs/spill.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STEP_BYTES INT64_C(65536)
+#define ASSURED_BYTES (8 * STEP_BYTES) /* whatever others use: enough to connect, and to revoke */
+#define SMALL_WRITER_BYTES 131072
+
+static sl_usage all;
+
+static _Thread_local struct {
+    sl_usage *user; /* NULL if there is no account */
+    bool owner;
+    int64_t used_bytes;
+    int64_t drawn_bytes; /* from the user's and the server's memory */
+    uintptr_t stack_floor;
+    sl_limit refusal;
+} own;
+
+static bool exceeds(int64_t amount, sl_limit limit) {
+    if (amount <= (int64_t)sl_limit_for(limit, own.owner))
+        return false;
+    own.refusal = limit;
+    return true;
+}
+
+static void draw(int64_t bytes) {
+    own.drawn_bytes += bytes;
+    own.user->memory_bytes += bytes;
+    all.memory_bytes += bytes;
+}
+
+static void account(int64_t bytes) {
+    if (!own.user)
+        return;
+    own.used_bytes += bytes;
+    const int64_t spare = own.drawn_bytes - own.used_bytes;
+    if (spare < 0 || spare > 2 * STEP_BYTES)
+        draw(STEP_BYTES - spare);
+}
+
+/* Draws first and looks afterwards, so that two threads cannot both take the last of it. */
+static bool charge(int64_t bytes) {
+    const bool draws = own.used_bytes + bytes > SL_MAX(own.drawn_bytes, ASSURED_BYTES);
+    if (!own.user || !draws) {
+        account(bytes);
+        return true;
+    }
+    /* What can never fit is not drawn at all, or it would crowd others out for a moment. */
+    const int64_t needed = own.used_bytes + bytes;
+    if (exceeds(needed, SL_LIMIT_SESSION_MEMORY) || exceeds(needed, SL_LIMIT_USER_MEMORY) ||
+        exceeds(needed, SL_LIMIT_MEMORY))
+        return false;
+    account(bytes);
+    if (!exceeds(own.user->memory_bytes, SL_LIMIT_USER_MEMORY) &&
+        !exceeds(all.memory_bytes, SL_LIMIT_MEMORY))
+        return true;
+    own.used_bytes -= bytes;
+    draw(own.used_bytes - own.drawn_bytes);
+    return false;
+}
+
+void sl_meter_start(sl_usage *user, bool owner) {
+    own.user = user;
+    own.owner = owner;
+    own.stack_floor = (uintptr_t)__builtin_frame_address(0) - sl_limit_value(SL_LIMIT_STACK_SIZE);
+}
+
+void sl_meter_stop(void) {
+    if (own.user)
+        draw(-own.drawn_bytes);
+    memset(&own, 0, sizeof own);
+}
+
+sl_limit sl_meter_take_refusal(void) {
+    const sl_limit refusal = own.refusal;
+    own.refusal = SL_LIMIT_NONE;
+    return refusal;
+}
+
+static bool is_half_used(int64_t amount, sl_limit limit) {
+    return amount > (int64_t)sl_limit_for(limit, own.owner) / 2;
+}
+
+bool sl_meter_is_tight(void) {
+    return own.user && (is_half_used(own.used_bytes, SL_LIMIT_SESSION_MEMORY) ||
+                        is_half_used(own.user->memory_bytes, SL_LIMIT_USER_MEMORY) ||
+                        is_half_used(all.memory_bytes, SL_LIMIT_MEMORY));
+}
+
+static void *resize(void *data, size_t size, bool assured) {
+    const int64_t before = (int64_t)malloc_usable_size(data);
+    const int64_t more = SL_MAX((int64_t)size - before, 0);
+    if (assured)
+        account(more);
+    else if (!charge(more))
+        return NULL;
+    void *resized = realloc(data, size);
+    account((resized ? (int64_t)malloc_usable_size(resized) - before : 0) - more);
+    return resized;
+}
+
+/* SQLite bounds the depth of an expression, but not of views, WITH clauses, triggers or a JSON
+ * path. It allocates at each level of those, and unwinds when that fails. The rest of the stack is
+ * for the recursion in between. */
+void *sl_meter_resize(void *data, size_t size) {
+    if ((uintptr_t)__builtin_frame_address(0) >= own.stack_floor)
+        return resize(data, size, false);
+    own.refusal = SL_LIMIT_STACK_SIZE;
+    return NULL;
+}
+
+void *sl_meter_zeroed(size_t size) {
+    void *data = sl_meter_resize(NULL, size);
+    return data ? memset(data, 0, size) : NULL;
+}
+
+char *sl_meter_copy(const char *text) {
+    const size_t size = strlen(text) + 1;
+    char *copy = sl_meter_resize(NULL, size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void sl_meter_free(void *data) {
+    account(-(int64_t)malloc_usable_size(data));
+    free(data);
+}
+
+static void *resize_writer(void *data, size_t size) {
+    return resize(data, size, size <= SMALL_WRITER_BYTES);
+}
+
+sl_writer sl_meter_writer(void) {
+    static const sl_heap heap = {.resize = resize_writer, .free = sl_meter_free};
+    return (sl_writer){.heap = &heap};
+}
+
+sl_status sl_meter_temp_file(uint64_t old_size, uint64_t new_size) {
+    if (!own.user)
+        return SL_OK;
+    const int64_t more = (int64_t)new_size - (int64_t)old_size;
+    if (more > 0 && exceeds(own.user->temp_bytes + more, SL_LIMIT_TEMP_SPACE))
+        return sl_fail(SL_FULL, "there is no more temporary space");
+    const int64_t held = (int64_t)SL_MIN(new_size, SL_SPILL_MEMORY_BYTES) -
+                         (int64_t)SL_MIN(old_size, SL_SPILL_MEMORY_BYTES);
+    if (held <= 0)
+        account(held);
+    else if (!charge(held))
+        return sl_fail_nomem();
+    own.user->temp_bytes += more;
+    all.temp_bytes += more;
+    return SL_OK;
+}
+
+uint64_t sl_meter_memory_bytes(void) {
+    const int64_t bytes = all.memory_bytes;
+    return (uint64_t)SL_MAX(bytes, 0);
+}
+
+uint64_t sl_meter_temp_bytes(void) {
+    return (uint64_t)all.temp_bytes;
+}

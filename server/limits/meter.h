@@ -1,0 +1,42 @@
+/* What a session uses of memory, stack and temporary space.
+ *
+ * A session has a thread to itself, so its account is the thread's, and takes no lock. It draws on
+ * its user's and the server's memory in large steps. A thread with no account is never refused. */
+#pragma once
+
+#include "common/bytes.h"
+#include "server/limits/limits.h"
+
+#include <stdatomic.h>
+
+/* Of all the sessions of one user. */
+typedef struct {
+    atomic_int_fast64_t memory_bytes;
+    atomic_int_fast64_t temp_bytes;
+} sl_usage;
+
+/* Opens this thread's account. The stack is measured from the caller's frame. */
+void sl_meter_start(sl_usage *user, bool owner);
+void sl_meter_stop(void);
+
+/* The limit behind this thread's latest refusal, once. */
+sl_limit sl_meter_take_refusal(void);
+
+/* Whether the session should give up what it only caches. */
+bool sl_meter_is_tight(void);
+
+/* As realloc, calloc, strdup and free, for memory that stays with its thread. */
+void *sl_meter_resize(void *data, size_t size);
+void *sl_meter_zeroed(size_t size);
+char *sl_meter_copy(const char *text);
+void sl_meter_free(void *data);
+
+/* An empty writer on such memory. While it is small it always grows, so that errors can be sent. */
+sl_writer sl_meter_writer(void);
+
+/* For sl_vfs. */
+SL_RESULT sl_meter_temp_file(uint64_t old_size, uint64_t new_size);
+
+/* Of all sessions. */
+uint64_t sl_meter_memory_bytes(void);
+uint64_t sl_meter_temp_bytes(void);
