@@ -15,6 +15,7 @@ from sealite_host.threads import start_thread
 
 _PR_SET_PDEATHSIG = 1
 _STOP_TIMEOUT_S = 30
+_EXIT_USAGE = 2
 
 
 class Server:
@@ -107,7 +108,10 @@ class Server:
     def _failure(self) -> Error:
         status = self._process.returncode
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        return NAMED_ERRORS.get(status, OperationalError)(self._error or f"the server {how}")
+        error = NAMED_ERRORS.get(status, OperationalError)(self._error or f"the server {how}")
+        if status == _EXIT_USAGE:  # Such as a bad limit, which no restart would mend.
+            error.exit_status = status
+        return error
 
     def _read_output(self) -> None:
         try:

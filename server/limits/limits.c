@@ -15,7 +15,6 @@
 #define SECOND UINT64_C(1000)
 #define MINUTE (60 * SECOND)
 #define NONE (UINT64_C(1) << 62)
-#define SQLITE_LENGTH_MAX 1000000000
 #define TEXT_BYTES 32
 
 /* Largest first. */
@@ -50,8 +49,8 @@ static entry entries[SL_LIMITS] = {
     [SL_LIMIT_MESSAGE_SIZE] = {"message_size", sizes, 64 * MIB, SL_MESSAGE_MAX_BYTES, 64 * KIB,
                                SL_MESSAGE_MAX_BYTES, "54000", "a message is too large",
                                "send it in parts"},
-    [SL_LIMIT_VALUE_SIZE] = {"value_size", sizes, 64 * MIB, SQLITE_LENGTH_MAX, 64 * KIB,
-                             SQLITE_LENGTH_MAX, "54000", "string or blob too big",
+    [SL_LIMIT_VALUE_SIZE] = {"value_size", sizes, 64 * MIB, SL_VALUE_MAX_BYTES, 64 * KIB,
+                             SL_VALUE_MAX_BYTES, "54000", "string or blob too big",
                              "split the value or its row"},
     [SL_LIMIT_CALL_RESULT_SIZE] = {"call_result_size", sizes, 16 * MIB, 0, KIB, GIB, "54000",
                                    "the procedure's result is too large", "ask for fewer rows"},
@@ -65,7 +64,7 @@ static entry entries[SL_LIMITS] = {
                               "out of memory for this user", "do less at once"},
     [SL_LIMIT_MEMORY] = {"memory", sizes, 4 * GIB, 0, 4 * MIB, NONE, "53200",
                          "out of memory for all sessions", "do less at once, or try again later"},
-    [SL_LIMIT_STACK_SIZE] = {"stack_size", sizes, 384 * KIB, 0, 192 * KIB, 384 * KIB, "54001",
+    [SL_LIMIT_STACK_SIZE] = {"stack_size", sizes, 512 * KIB, 0, 192 * KIB, 512 * KIB, "54001",
                              "the statement nests too deeply", "simplify it"},
     [SL_LIMIT_TEMP_SPACE] = {"temp_space", sizes, 4 * GIB, NONE, MIB, NONE, "53400",
                              "this user's temporary files are too large",

@@ -11,11 +11,12 @@
 
 /* What gramine.manifest.template leaves room for. */
 #define SL_SEATS_MAX 344
-#define SL_STACK_BYTES ((size_t)1 << 20)
-#define SL_ENCLAVE_HEAP_BYTES (UINT64_C(1280) << 20)
+#define SL_STACK_BYTES ((size_t)2 << 20)
+#define SL_ENCLAVE_HEAP_BYTES (UINT64_C(1) << 30)
 
 #define SL_SPARE_SEATS 4 /* for owners, when every connection is taken */
 #define SL_MESSAGE_MAX_BYTES (UINT32_C(1) << 30)
+#define SL_VALUE_MAX_BYTES 1000000000 /* SQLite's own limit, which keeps its own words */
 
 typedef enum {
     SL_LIMIT_NONE,

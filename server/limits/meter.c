@@ -104,14 +104,15 @@ static void *resize(void *data, size_t size, bool assured) {
     return resized;
 }
 
-/* SQLite bounds the depth of an expression, but not of views, WITH clauses, triggers or a JSON
- * path. It allocates at each level of those, and unwinds when that fails. The rest of the stack is
- * for the recursion in between. */
-void *sl_meter_resize(void *data, size_t size) {
-    if ((uintptr_t)__builtin_frame_address(0) >= own.stack_floor)
-        return resize(data, size, false);
+bool sl_meter_has_stack(size_t more_bytes) {
+    if ((uintptr_t)__builtin_frame_address(0) >= own.stack_floor + more_bytes)
+        return true;
     own.refusal = SL_LIMIT_STACK_SIZE;
-    return NULL;
+    return false;
+}
+
+void *sl_meter_resize(void *data, size_t size) {
+    return sl_meter_has_stack(0) ? resize(data, size, false) : NULL;
 }
 
 void *sl_meter_zeroed(size_t size) {

@@ -25,6 +25,11 @@ sl_limit sl_meter_take_refusal(void);
 /* Whether the session should give up what it only caches. */
 bool sl_meter_is_tight(void);
 
+/* SQLite bounds the depth of an expression, but not of views, WITH clauses, triggers or a JSON
+ * path. At each level of those it allocates or asks the authorizer, and unwinds if that fails. So
+ * both ask this first. The rest of the stack is for the recursion in between. */
+bool sl_meter_has_stack(size_t more_bytes);
+
 /* As realloc, calloc, strdup and free, for memory that stays with its thread. */
 void *sl_meter_resize(void *data, size_t size);
 void *sl_meter_zeroed(size_t size);

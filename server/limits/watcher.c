@@ -80,7 +80,8 @@ static void watch_session(look *at, sl_seat *seat) {
     const uint64_t stalled_ms = SL_MAX(sending_ms, receiving_ms);
     watch_statement(at, seat, stalled_ms);
 
-    if (at->others_wait && watcher->turn.holder == &session->cancelled) {
+    const bool has_turn = watcher->turn.holder == &session->cancelled;
+    if (has_turn && at->others_wait) {
         if (is_past(session, SL_LIMIT_IDLE_TURN_TIME, SL_MIN(stalled_ms, at->wanted_ms)))
             sl_seat_dismiss(seat, SL_LIMIT_IDLE_TURN_TIME);
         if (is_past(session, SL_LIMIT_TURN_TIME, at->wanted_ms))
@@ -91,7 +92,7 @@ static void watch_session(look *at, sl_seat *seat) {
 
     if (holding_ms == 0)
         seat->held_sequence = at->sequence;
-    else if (seat->held_sequence < (at->oldest ? at->oldest->held_sequence : at->sequence))
+    else if (!has_turn && seat->held_sequence < (at->oldest ? at->oldest->held_sequence : at->sequence))
         at->oldest = seat;
 
     if (seat->dismissal && (session->wire->sending.current || session->wire->receiving.current))

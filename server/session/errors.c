@@ -54,12 +54,14 @@ static sl_limit limit_behind(const sl_session *session, int code) {
     const sl_limit metered = sl_meter_take_refusal();
     if (code == SQLITE_INTERRUPT)
         return session->dismissal ? session->dismissal : session->cancelled_by;
-    if (code == SQLITE_TOOBIG)
+    if (code == SQLITE_TOOBIG &&
+        sl_session_limit(session, SL_LIMIT_VALUE_SIZE) < SL_VALUE_MAX_BYTES)
         return SL_LIMIT_VALUE_SIZE;
-    const bool fits = metered == SL_LIMIT_TEMP_SPACE
-                          ? code == SQLITE_FULL
-                          : code == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM;
-    return fits ? metered : SL_LIMIT_NONE;
+    const bool no_memory = code == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM;
+    if (metered == SL_LIMIT_STACK_SIZE)
+        return no_memory || code == SQLITE_AUTH || code == SQLITE_ERROR ? metered : SL_LIMIT_NONE;
+    return (metered == SL_LIMIT_TEMP_SPACE ? code == SQLITE_FULL : no_memory) ? metered
+                                                                              : SL_LIMIT_NONE;
 }
 
 static bool refuse(sl_session *session, sl_wire_error error) {

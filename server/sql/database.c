@@ -4,6 +4,7 @@
 #include "server/sql/database.h"
 
 #include "server/limits/meter.h"
+#include "server/sql/fts5_depth.h"
 #include "server/sql/series.h"
 
 #include <malloc.h>
@@ -12,7 +13,7 @@
 
 #define DATABASE_NAME "sealite"
 #define PARAMETERS_MAX 65535        /* the protocol counts them in 16 bits */
-#define LIKE_PATTERN_MAX_BYTES 8000 /* matching recurses, and a thread has 1 MiB of stack */
+#define LIKE_PATTERN_MAX_BYTES 8000 /* matching recurses, and allocates nothing */
 
 static sl_store *served;
 
@@ -82,7 +83,7 @@ sl_status sl_database_init(const char *spill_directory) {
     while (sqlite3_vfs_find(NULL))
         sqlite3_vfs_unregister(sqlite3_vfs_find(NULL));
     sqlite3_vfs_register(&vfs.base, 1);
-    return SL_OK;
+    return sl_fts5_depth_init();
 }
 
 void sl_database_serve(sl_store *store) {
@@ -114,12 +115,18 @@ static bool add_functions(sqlite3 *db, sl_access *access) {
            sl_series_register(db) == SQLITE_OK;
 }
 
+static int authorize(void *access, int action, const char *first, const char *second,
+                     const char *database, const char *trigger) {
+    return sl_meter_has_stack(0) ? sl_authorize(access, action, first, second, database, trigger)
+                                 : SQLITE_DENY;
+}
+
 static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
-    const bool defensive = access && (access->as_definer || access->user->role != SL_ROLE_OWNER);
+    const bool owner = access && access->user && access->user->role == SL_ROLE_OWNER;
+    const bool defensive = access && (access->as_definer || !owner);
     (void)sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint); /* in memory there is no VFS */
     if (access)
-        sqlite3_limit(db, SQLITE_LIMIT_LENGTH,
-                      (int)sl_limit_for(SL_LIMIT_VALUE_SIZE, access->user->role == SL_ROLE_OWNER));
+        sqlite3_limit(db, SQLITE_LIMIT_LENGTH, (int)sl_limit_for(SL_LIMIT_VALUE_SIZE, owner));
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LIKE_PATTERN_MAX_BYTES);
@@ -129,8 +136,7 @@ static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
            sqlite3_db_config(db, SQLITE_DBCONFIG_DEFENSIVE, defensive, NULL) == SQLITE_OK &&
            sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FKEY, access && access->as_definer ? 1 : -1,
                              NULL) == SQLITE_OK &&
-           sqlite3_set_authorizer(db, sl_authorize, access) == SQLITE_OK &&
-           add_functions(db, access);
+           sqlite3_set_authorizer(db, authorize, access) == SQLITE_OK && add_functions(db, access);
 }
 
 sl_status sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **out) {

@@ -1,0 +1,69 @@
+"""However deeply SQL nests, it gets an answer or an error."""
+
+import contextlib
+
+import pytest
+
+import sealite
+
+
+def chain(depth, select):
+    """Queries that each select from the one before, which `select` calls @."""
+    links = (f", v{n} as ({select.replace('@', f'v{n - 1}')})" for n in range(1, depth))
+    return f"with v0 as (select 1 x){''.join(links)} select * from v{depth - 1}"
+
+
+TOO_DEEP = {
+    "with": chain(3000, "select x from @"),
+    "subqueries": chain(3000, "select distinct x from @ limit 5"),
+    "sums": chain(10, f"select x{' + 1' * 900} x from @"),
+    "compounds": chain(20, "select x from @" + " union select 1" * 450),
+    "json path": f"select json_set('{{}}', '${'.a' * 100_000}', 1)",
+    "views": "begin; create view v0 as select 1;"
+    + "".join(f"create view v{n} as select * from v{n - 1};" for n in range(1, 2600))
+    + "select * from v2599",
+    "triggers": "begin; create table t0(x);"
+    + "".join(
+        f"create table t{n}(x);"
+        f"create trigger g{n} after insert on t{n} begin insert into t{n - 1} values (1); end;"
+        for n in range(1, 900)
+    )
+    + "insert into t899 values (1)",
+}
+# Some SQLite versions answer these, and others have limits of their own.
+NEAR_THE_EDGE = {
+    **{f"sums {n}": chain(n, f"select x{' + 1' * 900} x from @") for n in range(3, 7)},
+    **{f"ors {n}": chain(n, f"select x{' or x2' * 900} x from @, (select 0 x2)") for n in (4, 5)},
+    "json": "select json_patch(j, j) from (select '" + '{"a":' * 1999 + "1" + "}" * 1999 + "' j)",
+    "glob": f"select '{'a' * 8000}' glob '{'*a' * 4000}'",
+    "glob sets": f"select '{'a' * 8000}' glob '{'*[a]' * 2000}'",
+    "fts4": f"begin; create virtual table f using fts4; select * from f('{'(' * 60_000}')",
+    "fts5": "begin; create virtual table f using fts5(x); insert into f values ('a');"
+    f"select * from f('a{' NOT b' * 100_000}')",
+}
+
+
+@pytest.fixture
+def db(shared_instance):
+    with contextlib.closing(shared_instance.connect(isolation_level=None, timeout=100)) as db:
+        yield db
+        assert db.execute("select 1").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("name", TOO_DEEP)
+def test_too_deep(db, name):
+    with pytest.raises(sealite.Error, match="limit stack_size=") as error:
+        db.executescript(TOO_DEEP[name])
+    assert error.value.sqlstate == "54001"
+
+
+@pytest.mark.parametrize("name", NEAR_THE_EDGE)
+def test_near_the_edge(db, name):
+    with contextlib.suppress(sealite.Error):
+        db.executescript(NEAR_THE_EDGE[name])
+    assert db._link.session.is_open
+
+
+def test_ordinary_depth_is_answered(db):
+    assert db.execute(chain(500, "select x from @")).fetchall() == [(1,)]
+    assert db.execute(" union ".join(["select 1"] * 500)).fetchall() == [(1,)]
