@@ -103,7 +103,7 @@ class Soak:
 
     def read(self, peer, rng):
         while not self.over.wait(rng.random()):
-            replies = peer.query("select 1 from accounts having sum(balance) = 50000 and count(*)")
+            replies = peer.query("select 1 where (select sum(balance) from accounts) = 50000")
             if not replies.endswith("Z"):
                 return
             if "E" not in replies:
@@ -206,7 +206,7 @@ def test_soak(limited, seconds):
     blocks_bytes = (limited.data / "blocks").stat().st_size
     honest = collections.Counter(error[:5] for role, error in soak.errors if role in soak.profiles)
     print(
-        f"\n{seconds} s, {len(peers)} clients, a median of {statistics.median(connections):.0f} connected"
+        f"\n{seconds} s, {len(peers)} clients, median {statistics.median(connections):.0f} at once"
         f"\n{len(soak.acknowledged)} commits acknowledged, {len(soak.reads)} reads"
         f"\nresident MiB: middle third {middle / MIB:.0f}, last {last / MIB:.0f}, "
         f"peak {peak / MIB:.0f}; data file {blocks_bytes / MIB:.0f} MiB"
@@ -215,7 +215,7 @@ def test_soak(limited, seconds):
 
     assert limited.server_pid == pid
     assert peak < CAP_BYTES
-    assert last < middle + 32 * MIB
+    assert last < middle + (16 if seconds > 60 else 32) * MIB  # A short run is still warming up.
     assert blocks_bytes < 128 * MIB
     assert set(honest) <= {*OUT_OF_TIME, "72000"}
     assert soak.acknowledged
