@@ -26,6 +26,8 @@ RUNS = {
     "attestation.md": Page(('"mrenclave"',)),
     "clients.md": Page(("Inserting 10000 records",)),
     "embedded.md": Page(demo=False),
+    "limits.md": Page(("ready on",), demo=False, left_out="^.venv/bin/pytest "),
+    "monitoring.md": Page(('"state": "serving"',), demo=False, left_out="^curl "),
     "multi-party.md": Page(("waiting", "created", "alice|120"), demo=False),
     "postgres.md": Page(("abalance", "COPY 10")),
     "shell.md": Page(),
