@@ -27,9 +27,9 @@ sealite() {
         cp keys/*.owner .
         ;;
     build*) command sealite "$@" --runtime native ;;
-    serve*/srv/new*) # The same machine, so that the profiles' simulated root still holds.
-        mkdir -p srv/new && cp -r var/lib/sealite/platform srv/new
+    serve*/srv/new*)
         start "${@:2}"
+        sed -i s,var/lib/sealite,srv/new, alice.toml bob.toml
         ;;
     serve*) start "${@:2}" ;;
     profile*) command sealite "$@" --platform var/lib/sealite/platform ;;

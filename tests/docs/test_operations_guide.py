@@ -9,7 +9,7 @@ from support.manual import run_script, script_of
 
 ADDRESS = "127.0.0.1:5432"
 IN_THE_TEST = {
-    r"'?etcd://etcd1[^\s']*'?": '"$ETCD"',
+    r"'etcd://etcd1[^\s']*'|etcd://etcd1[^\s']*": '"$ETCD"',
     r"(0\.0\.0\.0|db\.example):5432": ADDRESS,
     r"(?<=[ >])/(?=opt|var|etc|srv)": "./",
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 from support.embedded import Embedded
 from support.instance import Instance
 from support.stored_format import BLOCK_BYTES, StoredDatabase
+from support.users import add_user, define
 
 HERE = Path(__file__).parent
 LOG_BLOCKS = 1024
@@ -31,6 +32,17 @@ def populate(sealed):
         while root() == first_root:  # until the log is full, and there is a checkpoint
             db.execute(f"pragma user_version = {next(versions)}")
         db.executescript((HERE / "log_tail.sql").read_text())
+
+
+def enrol(instance):
+    instance.sql("create table t(a, b)")
+    define(instance, "add(a INTEGER) AS insert into t values (:a, caller()) returning b")
+    add_user(instance, "second", "owner")
+    add_user(instance, "writer", "read-write")
+    add_user(instance, "reader", "read-only")
+    grants = ("select:t.a", "insert:t", "update:t.a", "delete:t", "call:add")
+    add_user(instance, "grantee", "grants", *grants)
+    add_user(instance, "caller", "procedures")
 
 
 def blank_old_records(sealed):
@@ -59,10 +71,11 @@ def main(version):
         populate(embedded)
         pack(embedded, f"embedded-{version}.tar.xz")
 
-        with Instance(Path(scratch, "instance")).start() as instance:
-            populate(instance)
-        shutil.rmtree(instance.directory / "platform")  # It will be opened on other machines.
-        pack(instance, f"instance-{version}.tar.xz")
+        for name, fill in ("instance", populate), ("catalog", enrol):
+            with Instance(Path(scratch, name)).start() as instance:
+                fill(instance)
+            shutil.rmtree(instance.directory / "platform")  # It will be opened on other machines.
+            pack(instance, f"{name}-{version}.tar.xz")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Giving a locked server its key back.
 
 The signed key slots name the build that the owners last approved. `unlock` opens a share for that
-build alone, so no profile, however out of date, gives the current key to a retired one.
+build alone, so an outdated profile does not give the current key to a retired one. Only somebody
+who had an old master key can forge slots that say otherwise.
 """
 
 import os
