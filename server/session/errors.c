@@ -88,6 +88,7 @@ static bool refuse(sl_session *session, sl_wire_error error) {
         error.message = located;
     }
     error.severity = error.severity ? error.severity : "ERROR";
+    session->error_start = session->wire->out.size;
     sl_wire_put_error(session->wire, 'E', &error);
     sl_note_error(session, error.sqlite_code);
     return false;

@@ -41,6 +41,7 @@ typedef struct {
     bool skipping;         /* after an error, until the next Sync */
 
     uint64_t copy_line; /* of the row that COPY is loading, or 0 */
+    size_t error_start; /* where the latest error begins among the waiting messages */
 
     bool in_transaction; /* as the client sees it, where SQLite may have rolled back already */
     bool failed;         /* after an error, until that transaction is ended */

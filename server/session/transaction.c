@@ -65,8 +65,11 @@ bool sl_end_implicit(sl_session *session, bool commit) {
     const sl_status status = roll_back(session);
     if (!sqlite3_get_autocommit(session->db)) /* no later statement may commit it */
         session->in_transaction = session->failed = true;
-    /* The client has an error already, and one about its commit must be the last word. */
-    return status != SL_OK && !commit && sl_refuse_status(session, status);
+    if (status == SL_OK || commit) /* an error about the commit must be the last word */
+        return false;
+    /* The request's own error may tell of a commit that is not anchored. */
+    sl_wire_rewind(session->wire, session->error_start);
+    return sl_refuse_status(session, status);
 }
 
 /* For a BEGIN, COMMIT or ROLLBACK that SQLite is not to run. */

@@ -7,6 +7,7 @@ import pytest
 
 from sealite import CommitUnknownError, CounterError, OperationalError
 from sealite._messages import query
+from sealite._session import Session
 from support import BUILD
 from support.command import PATIENCE_S, wait_until
 from support.counter_services import counter_service
@@ -85,9 +86,13 @@ def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
         connect(timeout=PATIENCE_S)
         for _ in range(6)  # One of them waits with the turn.
     )
+    profile = connect.instance.load_profile()
+    patient = {"sealite.busy_timeout_ms": int(1000 * PATIENCE_S)}
+    loading = Session(profile, patient | {"sealite.native": 1})
+    atomic = Session(profile, patient | {"sealite.atomic_requests": 1})
     before = connect.instance.stored()
     service.cluster.nodes[0].pause()
-    with ThreadPoolExecutor(5) as pool:
+    with ThreadPoolExecutor(7) as pool, contextlib.closing(loading), contextlib.closing(atomic):
         hanging = pool.submit(first.execute, "insert into t values ('hanging')")
         wait_until(lambda: connect.instance.stored() != before, "the commit's writes")
         undoing.execute("begin immediate")
@@ -98,11 +103,16 @@ def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
             pool.submit(colliding.execute, "insert into t values ('hanging')"),
             pool.submit(returning.execute, "delete from t where 0 returning x"),
         ]
+        collisions = [
+            pool.submit(loading.exchange, query("copy t from stdin"), upload=[b"hanging\n"]),
+            pool.submit(atomic.exchange, query("insert into t values ('hanging'); select 1")),
+        ]
         too_large_to_wait = query("delete from t where x = 'hanging' returning x, zeroblob(1e5)")
         streamed = pool.submit(streaming._session.exchange, too_large_to_wait)
         assert reader.execute(ALL).fetchall() == [("anchored",)]
         assert type(hanging.exception()) is CommitUnknownError
         assert [type(reply.exception()) for reply in revealing] == [CounterError] * 3
+        assert [type(reply.result().error) for reply in collisions] == [CounterError] * 2
         assert type(streamed.result().error) is CounterError
         assert len(streamed.result().rows) == 0
     assert undoing.execute(ALL).fetchall() == [("anchored",)]
