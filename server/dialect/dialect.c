@@ -27,6 +27,8 @@ static bool is_same_name(sl_token a, sl_token b) {
 
 static void note_key(table_shape *shape, sl_token column, sl_token primary) {
     const sl_token next = sl_token_after(sl_token_after(primary));
+    if (sl_token_is(next, "desc")) /* which SQLite does not number */
+        return;
     if (!sl_token_is(next, "("))
         shape->key_name = column;
     else if (sl_token_is(sl_token_after(sl_token_after(next)), ")"))

@@ -78,6 +78,10 @@ static bool compile_select(sl_session *session, const sl_copy_statement *copy,
 static bool compile_insert(sl_session *session, const sl_copy_statement *copy, sqlite3_stmt *select,
                            sqlite3_stmt **insert) {
     const int count = sqlite3_column_count(select);
+    for (int i = 0; i < count; i++) /* SQLite would drop one of the two fields */
+        for (int j = 0; j < i; j++)
+            if (!sqlite3_stricmp(sqlite3_column_name(select, i), sqlite3_column_name(select, j)))
+                return sl_refuse(session, "42701", "COPY names column %d twice", j + 1);
     sqlite3_str *sql = sqlite3_str_new(session->db);
     sqlite3_str_appendall(sql, "INSERT INTO ");
     append_schema(sql, copy);
@@ -171,6 +175,9 @@ static bool take_row(load *into) {
     const sl_copy_statement *copy = &into->copy->statement;
     if (into->ended)
         return sl_refuse(into->session, "22P04", "there is data after the end marker \\.");
+    if (!into->session->native && !sl_copy_accept_text(&into->row))
+        return sl_refuse(into->session, "22021",
+                         "the data is not UTF-8; convert it, or use sealite import --encoding");
     into->ended = !(into->session->native && copy->format.csv) && into->row.text.size == 2 &&
                   memcmp(into->row.text.data, "\\.", 2) == 0;
     return into->ended || (copy->header && into->row.line == 0) || insert_row(into);

@@ -60,6 +60,29 @@ sl_status sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_read
     return SL_OK;
 }
 
+bool sl_copy_accept_text(sl_copy_row *row) {
+    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
+    if (row->line == 0 && row->text.size >= 3 && spells(row->text.data, 3, "\xef\xbb\xbf"))
+        row->next = 3;
+    for (sl_reader text = sl_reader_of(row->text.data, row->text.size); text.left > 0;) {
+        const uint8_t lead = sl_get_u8(&text);
+        if (lead < 0x80)
+            continue;
+        const unsigned more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
+        uint32_t point = lead & (0x7fU >> (more + 1));
+        for (unsigned i = 0; i < more; i++) {
+            const uint8_t byte = sl_get_u8(&text);
+            if ((byte & 0xc0) != 0x80)
+                return false;
+            point = point << 6 | (byte & 0x3fU);
+        }
+        if (lead < 0xc0 || lead > 0xf4 || point < least[more] || point > 0x10ffff ||
+            (point >= 0xd800 && point <= 0xdfff))
+            return false;
+    }
+    return true;
+}
+
 /* What follows a backslash: up to three octal digits, x and up to two hexadecimal ones, a letter,
  * or any other character as itself. */
 static uint8_t unescape(const uint8_t **at, const uint8_t *end) {

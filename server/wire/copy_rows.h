@@ -30,6 +30,9 @@ typedef struct {
 /* Takes some of `piece`, and no more than completes the row. An empty piece is the data's end. */
 SL_RESULT sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_reader *piece);
 
+/* Whether a complete row is UTF-8. The first row's byte order mark is passed over. */
+bool sl_copy_accept_text(sl_copy_row *row);
+
 /* Decodes the next field of a complete row. False if there is none. */
 bool sl_copy_next_field(const sl_copy_format *format, sl_copy_row *row, sl_copy_field *field);
 

@@ -32,6 +32,8 @@ static void read_rows(const sl_copy_format *format, sl_reader piece) {
         more = piece.left > 0;
         if (sl_copy_gather(format, &row, &piece) != SL_OK)
             break;
+        if (row.complete)
+            (void)sl_copy_accept_text(&row);
         for (sl_copy_field field; row.complete && sl_copy_next_field(format, &row, &field);)
             check_round_trip(format, field.text, field.size);
     }

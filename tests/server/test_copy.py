@@ -51,6 +51,12 @@ def rows(db):
         ("t from stdin csv quote '''' escape '\\'", "1,'a\\',\\\\'\n", [(1, "a',\\")]),
         ("t from stdin", "1\tx\n\\.\n", [(1, "x")]),
         ("t from stdin", "", []),
+        ("t from stdin csv", '\ufeff"1",\ufeff\n', [(1, "\ufeff")]),
+        (
+            "t from stdin",
+            "1\t\x7f\x80\u0800\ud7ff\U0010ffff",
+            [(1, "\x7f\x80\u0800\ud7ff\U0010ffff")],
+        ),
     ],
 )
 def test_formats_whatever_the_pieces(client, db, target, data, expected):
@@ -93,6 +99,10 @@ def test_generated_columns_are_left_out(client, db):
         ("1,again\n", "line 4: UNIQUE constraint failed: t.a"),
         ('3,"open\n4,x\n', "line 4: a quoted field is never closed"),
         ("3,x\r4,y\r", "line 4: a carriage return"),
+        *(
+            (b"3," + text + b"\n", "line 4: .* not UTF-8")
+            for text in (b"caf\xe9", b"\xe9te", b"\x80", b"\xc0\xaf", b"\xed\xa0\x80")
+        ),
     ],
 )
 def test_an_error_names_its_line_and_loads_nothing(client, db, last, message):
@@ -135,6 +145,7 @@ def test_a_native_transaction_outlives_a_failed_load(connect_postgres, db):
     [
         ("absent from stdin", "no such table"),
         ('t ("absent") to stdout', "no such column"),
+        ('t (a, "A") from stdin', "twice"),
         ("t from '/etc/passwd'", "for a file"),
         ("t from stdin (format binary)", "FORMAT text or csv"),
         ("t from stdin (delimiter ';;')", "one byte"),

@@ -138,6 +138,7 @@ def test_serial_numbers_the_primary_key(postgres, columns):
     [
         "create table t(id serial)",
         "create table t(id serial4)",
+        "create table t(id serial primary key desc)",
         "create table t(id serial, x, primary key (id, x))",
         "alter table main.other add column id serial8",
         "alter table other add id serial",
