@@ -36,6 +36,7 @@ SAVED = {
     "utf-16-tabs": (resaved(delimiter="\t").encode("utf-16"), {}),
     "utf-16-be": (CLEAN.encode("utf-16-be"), {}),
     "windows-1252": (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
+    "bom-outranks-option": (CLEAN.encode("utf-8-sig"), {"encoding": "windows-1252"}),
     "all-quoted": (resaved(quoting=csv.QUOTE_ALL), {}),
     "sep-line": ("\ufeffsep=:\r\n" + resaved(delimiter=":"), {}),
     "blank-rows": ("\n,,,\n" + CLEAN.replace("\n", '\n \n,,,\n"","","",""\n'), {}),
@@ -115,7 +116,9 @@ def test_one_late_value_among_plain_rows_is_noticed(server, load, values, kind):
 def test_a_column_of_doubles(server, load, last, kind):
     chance = random.Random(1)
     numbers = [repr(chance.uniform(-9, 9) * 10 ** chance.randint(-7, 9)) for _ in range(9000)]
-    assert load("\n".join(["v", *numbers, last, ""])).columns == {"v": kind}
+    report = load("\n".join(["v", *numbers, last, ""]))
+    assert report.columns == {"v": kind}
+    assert any("unchecked" in note for note in report.notes) == (kind == "REAL")
     stored = [float(value) for (value,) in server.sql("select v from t")]
     assert stored == pytest.approx([*map(float, numbers), float(last)], rel=1e-15, abs=0)
 
@@ -141,6 +144,22 @@ def test_a_word_above_numbers_and_a_header_of_numbers_are_pointed_out(load):
     [note] = load("1,a\n2,b\n", table="u").notes
     assert "line 1 is read as the header" in note
     assert "--no-header" in note
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Guests\n\nname\nAda\nBob\n",
+        "Scores\nscore\n1\n2\n",
+        "Guests, all\nname,city\nAda,Bath\n",
+        "Guests,,March\nname,city,land\nAda,Bath,UK\n",
+    ],
+    ids=["set-apart", "over-numbers", "comma", "two-cells"],
+)
+def test_a_title_that_could_be_a_header_is_pointed_out(load, content):
+    skip = content.count("\n", 0, max(content.find("name"), content.find("score")))
+    assert f"if it is a title, pass --skip {skip}" in " ".join(load(content).notes)
+    assert load(content, skip=skip, table="u").notes == []
 
 
 @pytest.mark.parametrize("seed", range(3))

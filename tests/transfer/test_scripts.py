@@ -95,6 +95,11 @@ def test_a_dump_leaves_the_sequences_of_other_tables(server, load, tmp_path):
     assert server.sql("select * from sqlite_sequence") == [("mine", 77), ("customer", 5)]
 
 
+def test_a_dump_whose_autoincrement_table_was_dropped(server, load):
+    load("BEGIN;\nCREATE TABLE kept(v);\nDELETE FROM sqlite_sequence;\nCOMMIT;\n")
+    assert server.sql("select name from sqlite_schema") == [("kept",)]
+
+
 def test_a_dump_cannot_give_a_virtual_table_a_name_that_is_taken(server, load, served, tmp_path):
     server.sql("create table boxes(v)")
     before = served()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from sealite.transfer._csv_layout import CsvOptions, read_layout
 from sealite.transfer._csv_rows import Rows
-from sealite.transfer._csv_types import Column
+from sealite.transfer._csv_types import PROOF_OF_DOUBLES, Column
 from sealite.transfer._report import Report
 from sealite.transfer._target import Target, fold, located, quote_name, quote_text
 from sealite.transfer._text import Text
@@ -57,6 +57,17 @@ class _Load:
         self._report.columns = dict(zip(self._layout.names, self._types(), strict=True))
         for column in self._columns:
             self._review(column, "so the column is TEXT")
+            if column.is_taken_for_doubles:
+                self._report.notes.append(
+                    f"{self._text.name}: {column.name} has {PROOF_OF_DOUBLES} long numbers that "
+                    "are all doubles, so others of up to 17 digits became REAL unchecked; "
+                    "to keep every digit, create the table first with that column as TEXT"
+                )
+        if line := self._layout.other_header_line:
+            self._report.notes.append(
+                f"{self._text.place(self._layout.first_line)} is read as the header, although "
+                f"line {line} looks like one; if it is a title, pass --skip {line - 1}"
+            )
         if any(column.is_number(column.name) for column in self._columns):
             self._report.notes.append(
                 f"{self._text.place(self._layout.first_line)} is read as the header, although it "

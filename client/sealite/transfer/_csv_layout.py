@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sealite.errors import DataError, ProgrammingError
+from sealite.transfer._csv_types import Column
 from sealite.transfer._target import fold
 from sealite.transfer._text import Text
 
@@ -16,6 +17,7 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_RECORDS = 50
 _MAX_FIELD_CHARACTERS = 64_000_000  # Or one open quote could draw a whole file into memory.
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_NO_VALUE = re.compile(r"|#.+|n/?a|nan|null|-+", re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 """The line that it starts on, and its fields."""
@@ -55,6 +57,8 @@ class Layout:
     first_line: int
     """Of the header, or of the first row if there is none."""
     data_line: int
+    other_header_line: int | None = None
+    """Of the first row, if that may be the header, below a title."""
 
 
 def is_blank(fields: list[str]) -> bool:
@@ -102,7 +106,8 @@ def read_layout(text: Text, options: CsvOptions) -> Layout:
     spaced = len(fields) > 1 and all(field.startswith(" ") for field in fields[1:])
     text.rewind(line)
     [(_, fields)] = read_records(text, text.read_line(), line, delimiter, spaced)
-    return Layout(delimiter, spaced, _names(text, line, fields), line, text.line)
+    other = sample[1][0] if _may_be_title(sample, spaced) else None
+    return Layout(delimiter, spaced, _names(text, line, fields), line, text.line, other)
 
 
 def _sample(block: str, start: int, delimiter: str) -> Iterator[Record]:
@@ -163,6 +168,22 @@ def _check_not_title(text: Text, sample: list[Record]) -> None:
             f"looks like a title, since line {fullest[0]} has more fields; "
             f"if that is the header, pass --skip {fullest[0] - 1}. If not, name each column",
         )
+
+
+def _may_be_title(sample: list[Record], spaced: bool) -> bool:
+    """Whether the second record could be the header, and the first is odd for one."""
+    if len(sample) < 3:
+        return False
+    (first_line, first), (second_line, second), (third_line, third) = sample[:3]
+    second = second[: len(first)]
+    if any(_NO_VALUE.fullmatch(field.strip()) or Column.is_number(field) for field in second):
+        return False
+    return (
+        second_line - first_line > third_line - second_line
+        or not all(map(str.strip, first[1:]))
+        or (spaced and not second[-1].startswith(" "))
+        or any(map(Column.is_number, third))
+    )
 
 
 def _names(text: Text, line: int, fields: list[str]) -> list[str]:

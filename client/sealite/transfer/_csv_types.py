@@ -8,7 +8,7 @@ _EXACT_DIGITS = 15
 """A double keeps any number of this many digits."""
 _DOUBLE_DIGITS = 17
 """Programs write a double with up to this many."""
-_PROOF_OF_DOUBLES = 1000
+PROOF_OF_DOUBLES = 1000
 """After this many longer numbers that were all doubles, a column's others go by their length."""
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _GROUPED = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
@@ -44,6 +44,10 @@ class Column:
         return "INTEGER" if self._integer else "REAL"
 
     @property
+    def is_taken_for_doubles(self) -> bool:
+        return self.type == "REAL" and self._doubles >= PROOF_OF_DOUBLES
+
+    @property
     def pattern(self) -> str | None:
         """None if it is text, and so may hold anything."""
         if self._empty:
@@ -54,7 +58,7 @@ class Column:
             return None
         if self.doubt:
             return f"{_GROUPED}|{_integers(_EXACT_DIGITS)}"
-        digits = _DOUBLE_DIGITS if self._doubles >= _PROOF_OF_DOUBLES else _EXACT_DIGITS
+        digits = _DOUBLE_DIGITS if self.is_taken_for_doubles else _EXACT_DIGITS
         mark = f"[{self._mark}]"
         large = rf"(?![0-9{self._mark}]{{{digits + 2}}})[1-9][0-9]{{0,14}}+{mark}[0-9]++"
         small = rf"0{mark}(?=[0-9])0{{0,9}}+[0-9]{{0,{digits}}}+"

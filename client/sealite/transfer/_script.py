@@ -53,7 +53,7 @@ class _Script:
         self._other_sequences = ""
 
     def run(self, statements: Iterable[Statement]) -> Report:
-        if self._target.query("SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'"):
+        if self._has_sequences():
             rows = self._target.query("SELECT quote(name || ' ' || seq) FROM sqlite_sequence")
             self._other_sequences = ",".join(literal for (literal,) in rows)
         for statement in statements:
@@ -105,9 +105,15 @@ class _Script:
                 self._creates = True
             case "delete" if self._creates and _CLEAR_SEQUENCES.fullmatch(statement.sql):
                 # A dump expects an empty database, and means the sequences of its own tables.
+                if not self._has_sequences():  # Its last such table had been dropped.
+                    return None
                 others = self._other_sequences
                 return f"DELETE FROM sqlite_sequence WHERE name || ' ' || seq NOT IN ({others})"
         return statement.sql
+
+    def _has_sequences(self) -> bool:
+        query = "SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_sequence'"
+        return bool(self._target.query(query))
 
     def _turns_off_foreign_keys(self, statement: Statement) -> bool:
         return (

@@ -32,7 +32,9 @@ class Text:
         self._size = os.fstat(file.fileno()).st_size
         self._on_progress = on_progress
         file.seek(0)
-        self._encoding = encoding or json.detect_encoding(file.read(4))
+        start = file.read(4)
+        named = None if start.startswith(codecs.BOM_UTF8) else encoding
+        self._encoding = named or json.detect_encoding(start)
         try:
             self._reader = io.TextIOWrapper(file, self._encoding, _AS_NUL, newline="")
         except LookupError:
