@@ -9,10 +9,16 @@ from typing import Any
 
 from sealite import _messages
 from sealite._replies import Reply
-from sealite._session import Session
-from sealite._statement import Parameters, Statement
+from sealite._session import NO_COPY, Session
+from sealite._statement import Parameters, Statement, keyword_of
 from sealite._values import decode_row
-from sealite.errors import Error, OperationalError, ProgrammingError
+from sealite.errors import (
+    CommitUnknownError,
+    Error,
+    NotSupportedError,
+    OperationalError,
+    ProgrammingError,
+)
 
 _UNNAMED = b""
 # A fetch starts small, for callers who want one row, and grows for those who want them all.
@@ -88,6 +94,7 @@ class Executor:
         """Run a write for each row, and return the changes if it is DML. An error ends it."""
         with self._lock:
             statement = self._take(sql)
+            committed = False
             try:
                 if statement.readonly:
                     raise ProgrammingError("executemany() can only execute DML statements.")
@@ -95,7 +102,15 @@ class Executor:
                 for count, request in _pipelines(statement, rows):
                     reply = self._run(statement, request, begin).check()
                     changes += sum(reply.changes[len(reply.changes) - count :])
+                    committed = not self._session.state.in_transaction
                 return changes if statement.is_dml else None
+            except OperationalError as error:
+                if committed and not self._session.is_open and type(error) is OperationalError:
+                    raise CommitUnknownError(
+                        "the connection was lost during executemany(), whose earlier rows have "
+                        "committed; check which before repeating it"
+                    ) from error
+                raise
             finally:
                 self._put_back(statement)
 
@@ -189,6 +204,8 @@ class Executor:
         self._collect()
         if statement := self._cache.pop(sql, None):
             return statement
+        if keyword_of(sql) == "COPY":
+            raise NotSupportedError(NO_COPY)
         name = next(self._names)
         reply = self._exchange(_messages.parse(name, sql) + _messages.describe_statement(name))
         return Statement.described(name, sql, reply.check())

@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from sealite.errors import NotSupportedError
 
-# Libraries such as pandas ask `isinstance(db, sqlite3.Connection)`. The base is never initialized,
-# so it has no database, and whatever a later Python adds to it fails too.
+# Libraries such as pandas ask `isinstance(db, sqlite3.Connection)`. The base is closed at once,
+# so whatever a later Python adds to it fails too.
 if TYPE_CHECKING:
     _Base = object
 else:
@@ -43,6 +43,21 @@ class LocalOnly(_Base):
     set_trace_callback = _refusal("set_trace_callback", "log statements in a subclass of Cursor")
     setconfig = _refusal("setconfig", _SETTING)
     setlimit = _refusal("setlimit", _SETTING)
+
+    def __init__(self) -> None:
+        """Without this, `sqlite3.Cursor(self)` would crash the interpreter."""
+        base: Any = super()
+        base.__init__(":memory:")
+        base.close()
+
+
+def refuse_local_factory(factory: object, local: type, remote: type) -> None:
+    """A subclass of one of sqlite3's classes would work on a local database."""
+    if isinstance(factory, type) and issubclass(factory, local) and not issubclass(factory, remote):
+        raise NotSupportedError(
+            f"the factory {factory.__name__} cannot work on a remote database: "
+            f"derive it from sealite.{remote.__name__}"
+        )
 
 
 enable_callback_tracebacks = _refusal("enable_callback_tracebacks", _CALLBACK)

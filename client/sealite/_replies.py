@@ -14,8 +14,8 @@ _COLUMN = struct.Struct("!IHIhiH")  # table, attribute, type, size, modifier, fo
 _STATEMENT_NOTICE = "SL001"
 _POSITION = re.compile(rb"\d{1,20}:[0-9a-f]{32}:\d{1,20}")
 # ParseComplete, BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse,
-# CopyInResponse, CopyOutResponse, CopyDone
-_ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I", b"G", b"H", b"c")
+# CopyOutResponse, CopyDone
+_ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I", b"H", b"c")
 
 RowHandler = Callable[[bytes], object]
 
@@ -47,6 +47,7 @@ class Reply:
     changes: list[int] = field(default_factory=list)
     """`sqlite3_changes` after each statement that completed."""
     suspended: bool = False
+    awaits_upload: bool = False
     error: Error | None = None
 
     def check(self) -> "Reply":
@@ -111,6 +112,8 @@ class Decoder:
                 reply.columns, reply.declared_types = [], []
             case b"s":
                 reply.suspended = True
+            case b"G":
+                reply.awaits_upload = True
             case b"E":
                 reply.error = reply.error or server_error(_fields(body))
             case b"N":

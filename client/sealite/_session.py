@@ -13,10 +13,13 @@ from sealite.errors import (
     CommitUnknownError,
     Error,
     LockedError,
+    NotSupportedError,
     OperationalError,
     StaleDataError,
 )
 from sealite.profile import Profile
+
+NO_COPY = "COPY is for PostgreSQL's clients; use executemany(), SELECT or `sealite import`"
 
 
 class Session:
@@ -79,6 +82,8 @@ class Session:
             self._channel.send(request, self._decoder.feed)
             finished = upload is not None and self._upload(upload, reply)
             while not (finished or self._decoder.advance(reply, on_row)):
+                if reply.awaits_upload and upload is None:
+                    raise NotSupportedError(NO_COPY)
                 self._decoder.feed(self._channel.receive())
         except OSError as cause:
             self.abandon(in_doubt)

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from sealite import errors
 from sealite._link import Link
-from sealite._local_only import LocalOnly
+from sealite._local_only import LocalOnly, refuse_local_factory
 from sealite._session import Session
 from sealite._statement import LEGACY_TRANSACTION_CONTROL, Parameters
 from sealite._values import TextFactory
@@ -62,6 +62,7 @@ class Connection(LocalOnly):
             raise errors.NotSupportedError(
                 "uri=True cannot work on a remote database: pass the path of a profile"
             )
+        super().__init__()
         self.row_factory: RowFactory | None = None
         self.text_factory: TextFactory = str
         self._detect_types = detect_types
@@ -112,6 +113,7 @@ class Connection(LocalOnly):
 
     def cursor(self, factory: Callable[[Self], Cursor] = Cursor) -> Cursor:
         self._usable()
+        refuse_local_factory(factory, sqlite3.Cursor, Cursor)
         cursor = factory(self)
         if self.row_factory:
             cursor.row_factory = self.row_factory
@@ -266,6 +268,7 @@ def connect(
     **options: Any,
 ) -> Connection:
     """Attest the server and connect. The other arguments are those of `Connection`."""
+    refuse_local_factory(factory, sqlite3.Connection, Connection)
     return factory(profile, *arguments, **options)
 
 

@@ -312,3 +312,15 @@ def test_ctrl_c_ends_the_statement_and_not_the_connection(db, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         count(db)
     assert count(db) == 1
+
+
+def test_executemany_does_not_deny_the_rows_that_it_has_committed(db):
+    def rows():
+        yield (bytes(300_000),)
+        cut(db)
+        yield (b"",)
+
+    db.isolation_level = None
+    with pytest.raises(sealite.CommitUnknownError, match="earlier rows"):
+        db.executemany("insert into t values (?)", rows())
+    assert count(db) == 2

@@ -136,3 +136,29 @@ def test_a_copy_that_would_not_be_true_is_refused(connect):
     db.execute("insert into t values (1)")
     with pytest.raises(sealite.OperationalError, match="commit or roll back"):
         db.backup(local)
+
+
+def test_factories_that_derive_from_sqlite3_are_refused(connect, tmp_path):
+    class Local(sqlite3.Connection):
+        pass
+
+    with pytest.raises(sealite.NotSupportedError, match=r"derive it from sealite\.Connection"):
+        sealite.connect(tmp_path / "profile.toml", factory=Local)
+    assert list(tmp_path.iterdir()) == []
+    db = connect()
+    with pytest.raises(sealite.NotSupportedError, match=r"derive it from sealite\.Cursor"):
+        db.cursor(sqlite3.Cursor)
+    with pytest.raises(sqlite3.ProgrammingError):
+        sqlite3.Cursor(db).execute("create table t(x)")
+
+
+@pytest.mark.parametrize(
+    ("method", "direction"),
+    [("execute", "from stdin"), ("execute", "to stdout"), ("executescript", "from stdin")],
+)
+def test_copy_is_refused_and_not_waited_for(connect, method, direction):
+    db = connect()
+    db.execute("create table t(x)")
+    with pytest.raises(sealite.NotSupportedError, match="COPY"):
+        getattr(db, method)(f"copy t {direction}")
+    db.execute("insert into t values (1)")
