@@ -8,7 +8,7 @@ import pytest
 
 import sealite
 from sealite._executor import Executor
-from sealite._position import _later
+from sealite._position import later
 from sealite._replies import Decoder, Reply
 from sealite._values import decode_row
 from support.network import message
@@ -48,7 +48,7 @@ class Playback:
             size = self._rng.randrange(1, 200)
             self._decoder.feed(self._stream[:size])
             self._stream = self._stream[size:]
-        _later(self.state.position, "")
+        later(self.state.position, "")
         return reply
 
 
