@@ -275,8 +275,19 @@ key_name = "000b{"0" * 64}"
         (2, TPM, "", "p(a DATE) AS select 1", r"procedures\[1\].*TYPE"),
         (2, TPM, "", "p() AS select :a", r"procedures\[1\]"),
         (2, TPM, "", "p() AS select 1; vacuum", "must be SELECT"),
+        # The enclave would find a procedure in what reads as a comment.
+        (2, TPM, "", r"-- \u0000hidden() AS select 1 --\np() AS select 1", "NUL"),
+        # Another party's draft must not run code on the machine that holds one's keys.
+        (2, TPM, "select fts3_tokenizer('a', zeroblob(8))", "p() AS select 1", "not authorized"),
+        (2, TPM, "pragma hard_heap_limit = 99999999999", "p() AS select 1", "not authorized"),
+        # These work here, and would fail in the enclave.
+        (2, TPM, "create temp table t(a)", "p() AS select * from t", "temporary"),
+        (2, TPM, "", "p(a ANY) AS select @a", ":name"),
+        (2, TPM, "", "p(a ANY, A ANY) AS select 1", "distinct"),
+        (2, TPM, "", "p" * 64 + "() AS select 1", "63"),
+        (2, TPM, "", "p() AS " + "select 1;" * 129, "128"),
     ],
-    ids=range(8),
+    ids=range(16),
 )
 def test_a_mistaken_charter_is_named(tmp_path, threshold, counter, schema, procedure, cause):
     (file := tmp_path / "charter.toml").write_text(
