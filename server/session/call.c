@@ -66,6 +66,7 @@ typedef struct {
     int code; /* of the first failure, or SQLITE_OK */
     const char *sqlstate;
     char message[SL_MESSAGE_BYTES];
+    bool unsendable; /* that failure is about the form of the rows, and undoes nothing */
 } call;
 
 static bool is_joined(const call *run) {
@@ -157,6 +158,30 @@ static bool bind_arguments(call *run, sqlite3_stmt *arguments) {
     return bound;
 }
 
+static bool check_shape(call *run, const sl_portal *portal, sl_describe describe) {
+    if (describe == SL_DESCRIBE_ALWAYS || portal->shape == 0)
+        return true;
+    sl_columns columns;
+    sl_columns_of(run->session, last_statement(run), &portal->formats, &columns);
+    return portal->shape == sl_shape_of(last_statement(run), &columns) ||
+           note(run, SQLITE_ERROR, "0A000", "cached plan must not change result type");
+}
+
+/* The caller chooses the form of the rows, so one that does not fit must not undo the call. */
+static bool queue_row(call *run, const sl_portal *result, sl_columns *columns) {
+    const sl_status status = run->unsendable ? SL_OK : sl_put_row(run->session, result, columns);
+    if (status != SL_INVALID)
+        return check_status(run, status);
+    if (is_joined(run))
+        return note(run, SQLITE_ERROR, "42804", sl_message());
+    char message[SL_MESSAGE_BYTES];
+    (void)snprintf(message, sizeof message, "%s has committed, but %s", run->procedure.name,
+                   sl_message());
+    (void)note(run, SQLITE_ERROR, "42804", message);
+    run->unsendable = true;
+    return true;
+}
+
 static bool queue_rows(call *run, const sl_portal *portal, sl_describe describe) {
     sl_session *session = run->session;
     const sl_portal result = {.compiled = last_statement(run)};
@@ -170,11 +195,11 @@ static bool queue_rows(call *run, const sl_portal *portal, sl_describe describe)
         columns.open = portal->shape == 0;
         columns.description_start = start;
         sl_put_description(session, result.compiled, &columns);
-    } else if (portal->shape != 0 && portal->shape != sl_shape_of(result.compiled, &columns)) {
-        return note(run, SQLITE_ERROR, "0A000", "cached plan must not change result type");
+    } else if (!check_shape(run, portal, describe)) { /* the step may have compiled it again */
+        return false;
     }
     for (; code == SQLITE_ROW; code = sqlite3_step(result.compiled)) {
-        if (!check_status(run, sl_put_row(session, &result, &columns)))
+        if (!queue_row(run, &result, &columns))
             return false;
         if (session->wire->out.size - start >
             sl_session_limit(session, SL_LIMIT_CALL_RESULT_SIZE)) {
@@ -245,7 +270,8 @@ static bool transact(call *run, const sl_portal *portal, sl_describe describe, b
 
 static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) {
     sl_session *session = run->session;
-    if (!look_up(run, portal->sql) || !bind_arguments(run, portal->compiled))
+    if (!look_up(run, portal->sql) || !check_shape(run, portal, describe) ||
+        !bind_arguments(run, portal->compiled))
         return false;
     bool writes = false;
     for (unsigned i = 0; i < run->procedure.statement_count; i++)
@@ -257,7 +283,7 @@ static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) 
         sqlite3_txn_state(session->db, "main") != SQLITE_TXN_NONE)
         return note(run, SQLITE_ERROR, "25001",
                     "this user's CALL commits by itself; end the transaction first");
-    return transact(run, portal, describe, writes);
+    return transact(run, portal, describe, writes) && !run->unsendable;
 }
 
 bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe) {

@@ -11,6 +11,7 @@ from sealite import _messages
 from sealite._session import Session
 from sealite.admin import Admin
 from support.command import run_sealite
+from support.network import message
 from support.users import add_user, define, postgres_connection
 
 SCHEMA = """
@@ -115,6 +116,27 @@ def test_nor_by_a_later_error_in_the_same_request(server, ann):
     with postgres_connection(ann, autocommit=True) as postgres, pytest.raises(psycopg.Error):
         postgres.execute("call probe(1); call missing()")
     assert server.sql("select * from probes") == [("ann", 1)]
+
+
+def test_nor_by_asking_for_its_result_in_a_form_that_does_not_fit(server, ann):
+    define(server, "mixed() AS insert into probes values (caller(), 1); values (1), ('no')")
+    with (
+        postgres_connection(ann, autocommit=True) as postgres,
+        pytest.raises(psycopg.errors.DatatypeMismatch, match="mixed has committed"),
+    ):
+        postgres.execute("call mixed()", binary=True)
+    assert server.sql("select * from probes") == [("ann", 1)]
+
+
+def test_nor_by_a_description_that_is_out_of_date(server, ann):
+    """Or the caller would learn, with no trace, whether the procedure refuses."""
+    define(server, "guess() AS select 1 as old")
+    with contextlib.closing(Session(ann, {})) as session:
+        prepare = _messages.parse(b"s", "call guess()") + _messages.describe_statement(b"s")
+        session.exchange(prepare + message(b"S")).check()
+        define(server, "guess() AS select refuse('wrong'); select 1 as new")
+        reply = session.exchange(_messages.bind(b"", b"s") + _messages.execute(b"") + message(b"S"))
+    assert reply.error.sqlstate == "0A000"
 
 
 def test_a_user_with_sql_cannot_redirect_a_procedure(server, ann, connect):
