@@ -4,6 +4,7 @@
 #include "server/admin/reply.h"
 #include "server/catalog/audit.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -55,6 +56,28 @@ static sl_status compare(void *context, const sl_entry *entry) {
     return SL_OK;
 }
 
+static sl_status check_charter(const sl_session *session, const char *name,
+                               const uint8_t *key_hash) {
+    const sl_charter *charter = sl_instance_charter(session->instance);
+    for (unsigned i = 0; i < charter->owner_count; i++) {
+        const sl_owner *owner = &charter->owners[i];
+        if (strcasecmp(owner->name, name) == 0 ||
+            (key_hash && owner == sl_charter_find(charter, key_hash)))
+            return sl_fail(SL_INVALID,
+                           "%s is an owner in the charter, which only `sealite "
+                           "upgrade` changes",
+                           owner->name);
+    }
+    return SL_OK;
+}
+
+/* A key that the charter has come to list takes no rights from the catalog. */
+static void evict(const change *next) {
+    if (next->entry.kind == SL_ENTRY_USER && next->exists &&
+        !sl_charter_find(sl_instance_charter(next->session->instance), next->old_key_hash))
+        next->session->evict(next->old_key_hash);
+}
+
 /* Also ends the sessions of a user who is about to change. */
 static sl_status check_change(change *next) {
     const sl_session *session = next->session;
@@ -64,10 +87,13 @@ static sl_status check_change(change *next) {
     SL_TRY(sl_catalog_visit(session->store, next->entry.kind, compare, next));
     if (next->exists && !next->may_exist)
         return sl_fail(SL_INVALID, "there is a %s %s already", kind, next->entry.name);
+    if (is_user && !next->exists) /* one who does may be older than a charter with their name */
+        SL_TRY(check_charter(session, next->entry.name, NULL));
+    if (is_user && !session->user.owner && strcasecmp(session->user.name, next->entry.name) == 0)
+        return sl_fail(SL_INVALID, "ask another owner to change or revoke you");
     if (!next->exists && next->entry.body.left == 0)
         return sl_fail(SL_INVALID, "there is no %s %s", kind, next->entry.name);
-    if (is_user && next->exists)
-        session->evict(next->old_key_hash);
+    evict(next);
     return SL_OK;
 }
 
@@ -79,8 +105,7 @@ static sl_status commit_change(change *next, sl_txn *txn) {
     SL_TRY(sl_audit_append(txn, (sl_act){session->user.name, next->act, next->detail, 0}));
     SL_TRY(sl_txn_commit(txn, &sequence));
     const sl_status status = sl_store_await(session->store, sequence);
-    if (next->entry.kind == SL_ENTRY_USER && next->exists)
-        session->evict(next->old_key_hash);
+    evict(next);
     return status;
 }
 
@@ -98,27 +123,18 @@ static sl_status apply(change *next) {
     return status;
 }
 
-static sl_status check_user(const sl_session *session, const char *name, const uint8_t *key_hash) {
-    const sl_charter *charter = sl_instance_charter(session->instance);
-    for (unsigned i = 0; i < charter->owner_count; i++) {
-        const sl_owner *owner = &charter->owners[i];
-        if (strcasecmp(owner->name, name) == 0 ||
-            (key_hash && owner == sl_charter_find(charter, key_hash)))
-            return sl_fail(SL_INVALID,
-                           "%s is an owner in the charter, which only `sealite "
-                           "upgrade` changes",
-                           owner->name);
-    }
-    if (strcasecmp(session->user.name, name) == 0)
-        return sl_fail(SL_INVALID, "ask another owner to change or revoke you");
-    return SL_OK;
+/* It would pass for a new line of the audit record. */
+static bool has_control_character(const char *name) {
+    while (*name && !iscntrl((unsigned char)*name))
+        name++;
+    return *name != '\0';
 }
 
 static sl_status put_user(change *next) {
     sl_user user;
-    if (!sl_user_parse(&next->entry, &user))
+    if (!sl_user_parse(&next->entry, &user) || has_control_character(user.name))
         return sl_fail(SL_INVALID, "the user's name, role or grants are malformed");
-    SL_TRY(check_user(next->session, user.name, user.key_hash));
+    SL_TRY(check_charter(next->session, user.name, user.key_hash));
     sl_writer detail = {0};
     sl_put_bytes(&detail, user.name, strlen(user.name));
     sl_put_bytes(&detail, " ", 1);
@@ -146,7 +162,6 @@ sl_status sl_admin_user(sl_request *request) {
         return put_user(&next);
     }
     next.act = "user revoke";
-    SL_TRY(check_user(next.session, next.entry.name, NULL));
     return apply(&next);
 }
 

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sealite
-from sealite.admin import Admin
+from sealite.admin import Admin, create, upgrade
 from sealite.keys import create_identity
+from sealite_host.build import Build
+from sealite_manifest.charter import Charter
 from support.command import run_sealite, wait_until
+from support.deployment import Deployment
 from support.users import add_user, define, postgres_connection
 
 FOREVER = "with recursive n as (select 1 union all select 1 from n) select count(*) from n"
@@ -74,6 +77,27 @@ def test_an_owner_cannot_revoke_themselves(server):
         with pytest.raises(sealite.OperationalError, match="another owner"):
             admin.revoke_user("second")
         assert admin.status().state == "serving"
+
+
+def test_a_name_cannot_forge_a_line_of_the_audit_record(server):
+    with Admin(server.profile) as admin, pytest.raises(sealite.Error, match="malformed"):
+        admin.add_user("x\nowner  export", bytes(32), b"\3")
+
+
+def test_a_user_whose_name_a_later_charter_gives_an_owner_can_be_revoked(tmp_path):
+    with Deployment(tmp_path) as deployment:
+        old = deployment.build(deployment.charter("a"))
+        new = deployment.build(charter := deployment.charter("a", "b"))
+        host = deployment.host().start(old)
+        database_id = create(deployment.profile(old, "a", host)).database_id
+        with Admin(deployment.profile(old, "a", host, database_id)) as admin:
+            admin.add_user("b", Charter.load(charter).owners[1].key_sha256, b"\3")
+        host.kill()
+        host.start(new)
+        upgrade(deployment.profile(old, "a", host, database_id), Build.load(new).measurement)
+        with Admin(deployment.profile(new, "b", host, database_id)) as admin:
+            admin.revoke_user("b")
+            assert [user.rights for user in admin.users()] == ["owner", "owner"]
 
 
 def test_revoking_ends_sessions_whatever_they_are_doing(server, connect):
