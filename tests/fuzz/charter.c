@@ -2,6 +2,13 @@
 #include "attestation/charter.h"
 #include "tests/fuzz/fuzz.h"
 
+static void check_strings(sl_reader strings) {
+    while (strings.left > 0) {
+        (void)sl_get_string(&strings);
+        CHECK(!strings.failed);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     sl_charter charter;
     if (sl_charter_parse(data, size, &charter) != SL_OK)
@@ -12,5 +19,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         CHECK(strlen(charter.owners[i].name) < sizeof charter.owners[i].name);
         CHECK(sl_charter_find(&charter, charter.owners[i].key_hash));
     }
+    CHECK(!charter.multi_party ||
+          (charter.threshold >= 2 && strcmp(charter.counter_kind, "file") != 0));
+    check_strings(charter.schema);
+    check_strings(charter.procedures);
     return 0;
 }

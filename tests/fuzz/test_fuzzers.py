@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from sealite import keys
 from sealite_manifest.charter import Charter, Owner
+from sealite_manifest.parties import Parties
 from support import BUILD, tpm
 from support.network import message
 
@@ -46,10 +47,45 @@ def conversations():
         message(b"H"),
         message(b"S"),
     ]
+    call = [
+        message(b"P", b"s\0call p($1, $2, $3)\0" + struct.pack(">H3I", 3, 25, 20, 17)),
+        *extended[1:],
+    ]
     for options in (b"", b"-c sealite.native=1 -c sealite.position=" + position):
         startup = message(b"", b"options\0" + options + b"\0\0")
         yield startup + b"".join(extended)
         yield startup + b"".join(message(b"Q", sql + b"\0") for sql in SQL)
+        for queries in catalog_queries():
+            sent = b"".join(message(b"Q", sql.encode() + b"\0") for sql in queries)
+            yield startup + sent + b"".join(call)
+
+
+def catalog_queries():
+    definition = b"p(a TEXT, b INTEGER, c ANY) AS insert into t values (:c); select :a, :b + 1"
+    yield [
+        "create table if not exists t(x)",
+        f"sealite procedure define {definition.hex()}",
+        "sealite procedures",
+        "call p(1.5, '2', x'00'); begin; call \"P\"(null, 3e0, -1); rollback",
+    ]
+    name, user = b"u".hex(), b"\1" * 32 + b"\4" + b"\1t\0x\0" + b"\5\0\0"
+    yield [
+        f"sealite user add {name} {user.hex()}",
+        f"sealite user set {name} {user.hex()}",
+        "sealite users",
+        f"sealite user revoke {name}",
+        f"sealite procedure drop {b'p'.hex()}",
+        "sealite audit",
+    ]
+
+
+def charters():
+    owners = tuple(Owner(name, name.encode() * 32, bytes(32)) for name in "ab")
+    yield Charter(owners[:1]).compile()
+    parties = Parties(("create table t(x)", "select 1"), ("p() AS select 1",), bytes(32))
+    with_a_file = Charter(owners, threshold=2, parties=parties).compile()
+    yield with_a_file
+    yield with_a_file.replace(b"file", b"etcd")
 
 
 def database():
@@ -107,7 +143,7 @@ SEEDS = {
     "counter_settings": counter_settings,
     "tpm_reply": tpm_conversations,
     "btree": lambda: [database()],
-    "charter": lambda: [Charter((Owner("owner", bytes(32), bytes(32)),)).compile()],
+    "charter": charters,
     "counter_file": lambda: [b"\3" + (b"SLCOUNTR\0\1\0\1" + b"\1" * 120) * 2],
     "etcd_reply": etcd_replies,
     "sql_text": lambda: SQL,

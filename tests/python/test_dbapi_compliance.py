@@ -7,6 +7,7 @@ import dbapi20
 import pytest
 
 import sealite
+from support.users import define
 
 CASES = unittest.defaultTestLoader.getTestCaseNames(dbapi20.DatabaseAPI20Test)
 TYPE_OBJECTS = {f"test_{name}" for name in ("STRING", "BINARY", "NUMBER", "DATETIME", "ROWID")}
@@ -24,7 +25,7 @@ class Cases(dbapi20.DatabaseAPI20Test):
     """With the parts that the suite leaves to each driver."""
 
     __test__ = False
-    lower_func = None  # SQLite comes with no stored procedure. test_surface.py has callproc.
+    lower_func = "lower"
 
     def test_nextset(self):
         assert not hasattr(self._connect().cursor(), "nextset"), "a statement has one result"
@@ -47,6 +48,8 @@ def failure(name, driver, database):
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(server, tmp_path, name):
+    if name == "test_callproc":
+        define(server, "lower(word TEXT) AS select lower(:word)")
     ours, theirs = failure(name, sealite, server.profile), failure(name, sqlite3, tmp_path / "db")
     assert (theirs is not None) == (name in AS_IN_SQLITE3 or name in TYPE_OBJECTS), theirs
     if name == "test_description":  # sqlite3 stops earlier, for want of STRING.
