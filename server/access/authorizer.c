@@ -97,6 +97,26 @@ static bool is_permitted(const sl_access *access, const sl_user *user, int actio
     }
 }
 
+/* Not every action has a database there: DROP COLUMN has the column, which may be called temp. */
+static bool is_own_temporary(int action, const char *database) {
+    switch (action) {
+    case SQLITE_READ:
+    case SQLITE_INSERT:
+    case SQLITE_UPDATE:
+    case SQLITE_DELETE:
+    case SQLITE_CREATE_TEMP_TABLE:
+    case SQLITE_CREATE_TEMP_INDEX:
+    case SQLITE_CREATE_TEMP_VIEW:
+    case SQLITE_DROP_TEMP_TABLE:
+    case SQLITE_DROP_TEMP_INDEX:
+    case SQLITE_DROP_TEMP_VIEW:
+    case SQLITE_REINDEX:
+        return is_one_of(database, "temp");
+    default:
+        return false;
+    }
+}
+
 static int deny(sl_access *access, const char *reason) {
     if (access)
         access->denial = reason;
@@ -113,12 +133,11 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
     const sl_user *user = access->as_definer ? &definer : access->user;
-    const bool own_temporary = sl_user_reads_all(user) && is_one_of(database, "temp") &&
-                               action != SQLITE_PRAGMA && action != SQLITE_CREATE_VTABLE &&
-                               action != SQLITE_CREATE_TEMP_TRIGGER &&
-                               action != SQLITE_CREATE_TRIGGER;
-    if (own_temporary || is_permitted(access, user, action, first, second))
+    if ((sl_user_reads_all(user) && is_own_temporary(action, database)) ||
+        is_permitted(access, user, action, first, second))
         return SQLITE_OK;
+    if (action == SQLITE_PRAGMA && is_one_of(first, "writable_schema")) /* .dump sets it */
+        return SQLITE_IGNORE;
     return deny(access, "this user's role and grants do not allow it");
 }
 

@@ -15,8 +15,8 @@ typedef struct {
     bool returns;
 } sl_access;
 
-/* For sqlite3_set_authorizer. With no sl_access, only the sandbox applies. */
-int sl_authorize(void *access, int action, const char *first, const char *second,
+/* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. */
+int sl_authorize(void *context, int action, const char *first, const char *second,
                  const char *database, const char *trigger);
 
 /* Call before compiling a user's statement, and clear the two marks afterwards. */

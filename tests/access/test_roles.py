@@ -10,6 +10,7 @@ from sealite import _messages
 from sealite._session import Session
 from sealite.admin import Admin, compile_rights, create
 from sealite.keys import create_identity, key_sha256
+from support.command import run_sealite
 from support.deployment import Deployment
 from support.tpm import Swtpm
 from support.users import add_user, define
@@ -18,6 +19,7 @@ SCHEMA = """
     create table staff(id integer primary key, name text, salary int, note text);
     create index by_salary on staff(salary);
     create table inbox(line text);
+    create table weather(city, temp);
     create table secrets(line text);
     create table watched(line text);
     create trigger watcher after insert on watched begin insert into secrets values (1); end;
@@ -84,7 +86,11 @@ STATEMENTS = {
     "create trigger made after insert on inbox begin select 1; end; drop trigger made": OWNERS,
     "create virtual table made using fts5(a); drop table made": OWNERS,
     "alter table inbox add made; alter table inbox drop made": OWNERS,
+    "alter table weather drop temp; alter table weather add temp": OWNERS,
     "create temp table made(a); insert into made values (1); drop table made": READERS,
+    "create temp table made(a); create index i on made(a); drop index i": READERS,
+    "create temp table made(a); create unique index i on made(a); update made set a = 1": READERS,
+    "create temp view made as select 1; select * from made; drop view made": READERS,
     "create temp trigger made after insert on inbox begin select 1; end": OWNERS,
     "create virtual table temp.made using dbstat": OWNERS,
     "analyze inbox; drop table sqlite_stat1": OWNERS,
@@ -98,7 +104,7 @@ STATEMENTS = {
     "pragma user_version = 7": OWNERS,
     "pragma integrity_check": READERS,
     "pragma page_count": READERS,
-    "pragma writable_schema = on": OWNERS,
+    "pragma writable_schema = on": WITH_SQL,  # Only an owner's has any effect.
     "pragma ignore_check_constraints = on": OWNERS,
     "pragma max_page_count = 1000000": OWNERS,
     "pragma temp.user_version = 7": OWNERS,
@@ -242,10 +248,38 @@ def test_whoever_cannot_write_cannot_take_the_writers_turn(profiles, connect, us
     connect(profiles[WRITER], timeout=0).execute("insert into inbox values ('not kept waiting')")
 
 
+def test_nor_can_whoever_may_only_read_a_virtual_table(profiles, server, connect):
+    db = connect(add_user(server, "browser", "grants", "select:manual", "select:places"))
+    assert db.execute("select count(*) from manual('hello'), places").fetchall() == [(1,)]
+    db.execute("begin exclusive")
+    connect(profiles[WRITER], timeout=0).execute("insert into inbox values ('not kept waiting')")
+
+
+def test_a_virtual_table_is_written_only_by_a_grant_to_write_it(profiles, server, connect):
+    server.sql("create virtual table old using fts4(body)")
+    for word in "ab":
+        server.sql(f"insert into old values ('{word}')")
+    db = connect(add_user(server, "browser", "grants", "select:old", "select,insert:diary"))
+    db.execute("insert into diary values ('x')")
+    with pytest.raises(sealite.DatabaseError):
+        db.execute("select optimize(old) from old limit 1").fetchall()
+    assert server.sql("select count(*) from old_segdir") == [(2,)]
+
+
+def test_a_reader_can_dump(profiles, tmp_path):
+    profiles[READER].save(profile := tmp_path / "reader.toml")
+    script = (".dump staff", "pragma writable_schema = on", "pragma writable_schema")
+    result = run_sealite("shell", "--profile", profile, *script)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "'Ada',900" in result.stdout
+    assert result.stdout.endswith("COMMIT;\n0\n")
+
+
 def test_grants_add_to_a_reader(profiles, server, connect):
     db = connect(add_user(server, "clerk", "read-only", "insert:inbox", "call:other"))
     db.execute("insert into inbox select * from secrets")
     db.execute("call other()")
+    assert db.execute("select count(*) from manual('hello'), places").fetchall() == [(1,)]
     for sql in "delete from inbox", "replace into inbox values (1)", "call tell('x')":
         assert not is_permitted(lambda sql=sql: db.execute(sql))
 

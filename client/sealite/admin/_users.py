@@ -10,6 +10,7 @@ from sealite.profile import Profile
 ROLES = ("owner", "read-write", "read-only", "grants", "procedures")
 _PRIVILEGES = ("select", "insert", "update", "delete", "call")
 _WRITES = ("insert", "update", "delete")
+_RTREE_SUFFIXES = ("node", "parent", "rowid")
 
 _Grant = tuple[str, str, str]
 """A privilege, a table or a procedure, and a column. An empty name is all of them."""
@@ -31,6 +32,7 @@ def compile_rights(profile: Profile, role: str, grants: Iterable[str] = ()) -> b
         grants = ["call:*"]
     with contextlib.closing(connect(profile)) as db:
         parsed = dict.fromkeys(grant for text in grants for grant in _parse(db, text))
+        parsed |= dict.fromkeys(_on_shadows(db, role, list(parsed)))
     if role == "procedures" and any(privilege != "call" for privilege, _, _ in parsed):
         raise ProgrammingError("the role procedures takes only grants of call")
     return bytes([ROLES.index(role) + 1]) + b"".join(
@@ -51,7 +53,7 @@ def _parse(db: Connection, text: str) -> Iterator[_Grant]:
         if privilege == "call":
             yield "call", "" if target == "*" else target, ""
         else:
-            yield from _on_table(db, privilege, *_resolve(db, target))
+            yield from _on_table(privilege, *_resolve(db, target))
 
 
 def _resolve(db: Connection, target: str) -> tuple[str, str, list[str]]:
@@ -70,17 +72,27 @@ def _resolve(db: Connection, target: str) -> tuple[str, str, list[str]]:
     raise ProgrammingError(f"there is no table or view for the grant on {target!r}")
 
 
-def _on_table(
-    db: Connection, privilege: str, table: str, kind: str, columns: list[str]
-) -> Iterator[_Grant]:
+def _on_table(privilege: str, table: str, kind: str, columns: list[str]) -> Iterator[_Grant]:
     if columns and (privilege not in ("select", "update") or kind == "virtual"):
         raise ProgrammingError(f"{privilege} on {table} can be granted only on the whole table")
     yield from ((privilege, table, column) for column in columns or [""])
-    if kind != "virtual" or privilege != "select":
-        return
-    # A virtual table works through tables of its own, which SQLite lets no user write directly.
-    # Reading them shows the whole of it, so they are given to nobody who may not read that.
+
+
+def _on_shadows(db: Connection, role: str, grants: list[_Grant]) -> Iterator[_Grant]:
+    """A virtual table works through tables of its own, which SQLite lets no user write directly.
+
+    Reading them shows the whole of it, so they are given to nobody who may not read that.
+    """
+    read = {table.lower() for privilege, table, _ in grants if privilege == "select"}
+    written = {table.lower() for privilege, table, _ in grants if privilege in _WRITES}
     query = "select name from pragma_table_list where schema = 'main' and type = 'shadow'"
     for (shadow,) in db.execute(query).fetchall():
-        if shadow.rpartition("_")[0].lower() == table.lower():
-            yield from ((each, shadow, "") for each in ("select", *_WRITES))
+        table, _, suffix = shadow.lower().rpartition("_")
+        if table in read:
+            yield "select", shadow, ""
+        elif role != "read-only":
+            continue
+        # An R*Tree compiles its writes at first use. The server lets that pass only for a user
+        # who may write nothing.
+        if table in written or (written and suffix in _RTREE_SUFFIXES):
+            yield from ((privilege, shadow, "") for privilege in _WRITES)
