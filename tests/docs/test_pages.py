@@ -41,7 +41,6 @@ ELSEWHERE = {
     "operations.md": "docs/test_operations_guide.py",
     "python.md": "docs/test_python_page.py",
 }
-NOT_RUN = {"benchmarks.md"}  # Its command is `make bench`, which takes too long.
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -65,7 +64,7 @@ def test_make_run(tmp_path):
 
 def test_no_page_is_forgotten():
     with_examples = {page.name for page in PAGES if BLOCK.search(page.read_text())}
-    assert with_examples == RUNS.keys() | ELSEWHERE.keys() | NOT_RUN
+    assert with_examples == RUNS.keys() | ELSEWHERE.keys()
     assert all((CHECKOUT / "tests" / test).is_file() for test in ELSEWHERE.values())
 
 

@@ -1,17 +1,47 @@
 """The `sealite` command. Each subcommand is a module with `add_parser` and `run`."""
 
 import argparse
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 
-from sealite._cli import shell
+from sealite._cli import (
+    attest,
+    audit,
+    backup,
+    build,
+    charter,
+    create,
+    credentials,
+    dev,
+    doctor,
+    execute,
+    export,
+    extension,
+    import_,
+    keygen,
+    procedure,
+    profile,
+    rekey,
+    restore,
+    serve,
+    shell,
+    status,
+    unlock,
+    upgrade,
+    user,
+    verify,
+)
 from sealite._cli.options import add_profile_option
 from sealite._version import VERSION
 from sealite.errors import Error
 
+_COMMANDS = (
+    *(dev, shell, execute, import_, export, attest, verify),
+    *(user, procedure, audit),
+    *(keygen, charter, build, profile, doctor, serve, status),
+    *(create, unlock, upgrade, backup, restore, rekey, credentials, extension),
+)
 _EPILOG = """\
 example:
   sealite dev demo &
@@ -53,10 +83,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"sealite {VERSION}")
     add_profile_option(parser)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    modules = (
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
-    )
-    for command in (module for module in modules if hasattr(module, "add_parser")):
+    for command in _COMMANDS:
         subparser = command.add_parser(commands)
         subparser.formatter_class = argparse.RawDescriptionHelpFormatter
         subparser.set_defaults(run=command.run, usage_error=subparser.error)
