@@ -50,6 +50,7 @@ from sealite.errors import (
 )
 from sealite.profile import Profile
 from sealite.row import Row
+from sealite.strict import StrictConnection
 
 apilevel = "2.0"
 paramstyle = "qmark"
@@ -90,6 +91,7 @@ __all__ = [
     "ProgrammingError",
     "Row",
     "StaleDataError",
+    "StrictConnection",
     "SupersededError",
     "TamperError",
     "Time",

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES
+from typing import Any
 
 from sealite.adaptation import Converter, find_converter
 
-Description = tuple[tuple[str, None, None, None, None, None, None], ...]
+Description = tuple[tuple[str, Any, None, None, None, None, None], ...]
 
 _TYPE_IN_NAME = re.compile(r"\[([^\[\]]*)\]")
 _END_OF_NAME = re.compile(r" ?\[")

@@ -22,7 +22,7 @@ DateFromTicks = sqlite3.DateFromTicks
 TimeFromTicks = sqlite3.TimeFromTicks
 TimestampFromTicks = sqlite3.TimestampFromTicks
 
-# DB-API's type objects. In SQLite values have types and columns do not, so no description has one.
+# DB-API's type objects. In SQLite values have the types, so only a strict description has one.
 STRING = str
 BINARY = bytes
 NUMBER = numbers.Real

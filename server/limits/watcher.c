@@ -92,7 +92,8 @@ static void watch_session(look *at, sl_seat *seat) {
 
     if (holding_ms == 0)
         seat->held_sequence = at->sequence;
-    else if (!has_turn && seat->held_sequence < (at->oldest ? at->oldest->held_sequence : at->sequence))
+    else if (!has_turn &&
+             seat->held_sequence < (at->oldest ? at->oldest->held_sequence : at->sequence))
         at->oldest = seat;
 
     if (seat->dismissal && (session->wire->sending.current || session->wire->receiving.current))

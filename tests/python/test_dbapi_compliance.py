@@ -36,10 +36,11 @@ class Cases(dbapi20.DatabaseAPI20Test):
         assert cursor.execute("select 'not cut'").fetchall() == [("not cut",)]
 
 
-def failure(name, driver, database):
+def failure(name, driver, database, **options):
     """The last line of the case's traceback, or None if it passes."""
     case, result = Cases(name), unittest.TestResult()
     case.driver, case.connect_args = driver, (database,)
+    case.connect_kw_args = options
     case.run(result)
     assert (result.testsRun, result.skipped) == (1, [])
     problems = result.errors + result.failures
@@ -50,6 +51,7 @@ def failure(name, driver, database):
 def test_case(server, tmp_path, name):
     if name == "test_callproc":
         define(server, "lower(word TEXT) AS select lower(:word)")
+    assert failure(name, sealite, server.profile, factory=sealite.StrictConnection) is None
     ours, theirs = failure(name, sealite, server.profile), failure(name, sqlite3, tmp_path / "db")
     assert (theirs is not None) == (name in AS_IN_SQLITE3 or name in TYPE_OBJECTS), theirs
     if name == "test_description":  # sqlite3 stops earlier, for want of STRING.
