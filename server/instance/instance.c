@@ -27,9 +27,12 @@ static sl_status prepare_to_serve(sl_instance *instance, sl_store *store, sl_sec
     sl_secrets_database_id(secrets, database_id);
     if (memcmp(database_id, sl_store_id(store), SL_ID_BYTES) != 0)
         return sl_fail(SL_TAMPER, "the key slots belong to another database");
-    if (act)
-        SL_TRY(sl_instance_replace_key(instance, store, secrets, (sl_patience){0}, *act));
     sl_database_serve(store);
+    if (act) {
+        /* The new key retires the old build, so first see that this one will be able to serve. */
+        SL_TRY(sl_schema_rehearse(instance->setup.charter));
+        SL_TRY(sl_instance_replace_key(instance, store, secrets, (sl_patience){0}, *act));
+    }
     SL_TRY(sl_schema_apply(instance->setup.charter));
     return sl_credentials_make(instance->setup.platform, database_id,
                                &instance->serving_credentials);

@@ -13,7 +13,7 @@ static int count_applied(sqlite3 *db, int *applied) {
     return query ? sqlite3_finalize(query) : sqlite3_extended_errcode(db);
 }
 
-static sl_status run_steps(sqlite3 *db, sl_reader steps) {
+static sl_status run_steps(sqlite3 *db, sl_reader steps, bool keep) {
     int applied = 0;
     int count = 0;
     int code = sqlite3_exec(db, "BEGIN", NULL, NULL, NULL);
@@ -24,7 +24,7 @@ static sl_status run_steps(sqlite3 *db, sl_reader steps) {
         if (count >= applied)
             code = sqlite3_exec(db, sql, NULL, NULL, NULL);
     }
-    if (code == SQLITE_OK && count > applied) {
+    if (code == SQLITE_OK && count > applied && keep) {
         char sql[64];
         (void)snprintf(sql, sizeof sql, "PRAGMA user_version = %d; COMMIT", count);
         code = sqlite3_exec(db, sql, NULL, NULL, NULL);
@@ -41,12 +41,23 @@ static sl_status run_steps(sqlite3 *db, sl_reader steps) {
     return SL_OK;
 }
 
-sl_status sl_schema_apply(const sl_charter *charter) {
+static sl_status run(const sl_charter *charter, bool keep) {
     if (!charter->multi_party)
         return SL_OK;
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(NULL, NULL, &db));
-    const sl_status status = run_steps(db, charter->schema);
+    const sl_status status = run_steps(db, charter->schema, keep);
     sqlite3_close(db);
+    return status;
+}
+
+sl_status sl_schema_apply(const sl_charter *charter) {
+    return run(charter, true);
+}
+
+sl_status sl_schema_rehearse(const sl_charter *charter) {
+    const sl_status status = run(charter, false);
+    if (status == SL_INVALID)
+        return sl_fail(status, "%s; nothing has changed, so correct the charter", sl_cause());
     return status;
 }

@@ -5,3 +5,6 @@
 
 /* Runs those of its steps that the served database has not had yet, in one transaction. */
 SL_RESULT sl_schema_apply(const sl_charter *charter);
+
+/* Runs the same steps, and rolls them back. */
+SL_RESULT sl_schema_rehearse(const sl_charter *charter);

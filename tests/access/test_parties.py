@@ -234,6 +234,23 @@ def test_what_enough_parties_can_do(auction, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["tpm"])
+def test_an_upgrade_whose_schema_fails_leaves_the_old_build_working(auction, tmp_path):
+    auction.create().call("alice", "bid", 5)
+    auction.call("mallory", "bid", 5)
+    old = Charter.load(auction.charter)
+    steps = (*old.parties.schema, "create unique index no_ties on bids(amount)")
+    replace(old, parties=replace(old.parties, schema=steps)).save(tmp_path / "next.toml")
+    build = auction.deployment.build(tmp_path / "next.toml")
+    auction.start(build=build)
+    measurement = Build.load(build).measurement
+    admin.upgrade(auction.profile("alice"), measurement)
+    with refused("schema failed"):
+        admin.upgrade(auction.profile("seller"), measurement)
+    auction.start()
+    assert auction.call("alice", "my_bid") == [(5,)]
+
+
+@pytest.mark.parametrize("kind", ["tpm"])
 def test_a_party_cannot_bring_a_database_that_it_made_alone(auction, tmp_path):
     charter = Charter.load(auction.charter)
     replace(charter, threshold=1, parties=None).save(tmp_path / "alone.toml")
