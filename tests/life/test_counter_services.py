@@ -127,6 +127,18 @@ def login(cluster, name, directory, known=True):
     return cluster.uri_with(user=name, password_file=password)
 
 
+def test_an_upgrade_to_a_charter_with_another_counter_can_be_given_up(cluster, tmp_path):
+    with Site(tmp_path, "alice", counter_uri=cluster.uri).create() as site:
+        policy = site.profile().policy
+        build = site.deployment.build(site.deployment.charter("alice", counter=cluster.uri))
+        site.machine.start(build)
+        assert "--from" in site.run("alice", "upgrade", build, status=13)
+        assert site.machine.start(site.build) == "serving"
+        site.run("alice", "upgrade", site.build)
+        assert site.profile().policy == policy
+        assert site.rows() == ROWS
+
+
 def test_etcd_s_credentials_are_replaced(cluster, tmp_path):
     first, second, third = (login(cluster, name, tmp_path) for name in ("one", "two", "three"))
     wrong = login(cluster, "nobody", tmp_path, known=False)

@@ -17,6 +17,7 @@ from sealite.policy import SignerPolicy
 from support import SEALITE
 from support.builds import rebuilt_server
 from support.command import PATIENCE_S, environment, wait_until
+from support.deployment import sealite_here
 from support.key_slots import unwrap
 from support.site import ROWS, Site
 from support.stored_format import ROOT_BYTES, digest
@@ -84,6 +85,35 @@ def test_only_an_owner_creates(site, tmp_path):
         admin.create(stranger)
     assert not any(site.machine.stored().values())
     assert "created" in site.run("alice", "create")
+
+
+def test_a_recovery_key_that_is_not_the_charter_s_shows_before_it_is_needed(site, tmp_path):
+    wrong = create_identity(tmp_path, "other").recovery_key
+
+    def assert_refused(site, *command):
+        profile = site.profile()
+        file = tmp_path / "wrong.toml"
+        replace(profile, identity=replace(profile.identity, recovery_key=wrong)).save(file)
+        assert f"is not {wrong}" in sealite_here(*command, "--profile", file, status=1)
+
+    assert site.machine.start(site.build) == "empty"
+    assert_refused(site, "create")
+    backup = site.create().backup()
+    assert_refused(site, "unlock")
+    assert_refused(site, "upgrade", site.build)
+    new = site.successor()
+    new.machine.start(new.build, "restore")
+    assert_refused(
+        new, "restore", backup, "--old-recovery-key", site.profile().identity.recovery_key
+    )
+    assert not any(new.machine.stored().values())
+
+    # Users have no share, and can still pin a build in this way.
+    file = tmp_path / "reader.toml"
+    site.run("alice", "user", "add", "reader", "--role", "read-only", "--output", file)
+    user = sealite.Profile.load(file)
+    replace(user, identity=replace(user.identity, recovery_key=wrong)).save(file)
+    assert "serving" in sealite_here("upgrade", site.build, "--profile", file)
 
 
 def test_a_database_is_never_made_anew(site):

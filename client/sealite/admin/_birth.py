@@ -14,9 +14,11 @@ from nacl.public import PrivateKey
 from sealite._files import replace_file
 from sealite.admin._backup_file import Backup
 from sealite.admin._commands import Admin, Progress
-from sealite.errors import ConfigurationError, LockedError, OperationalError
-from sealite.keys import load_recovery_key
+from sealite.errors import ConfigurationError, DatabaseError, LockedError, OperationalError
+from sealite.keys import key_sha256, load_recovery_key
 from sealite.profile import Profile
+
+_NOT_AUTHORIZED = "42501"
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,28 @@ def recovery_keys(profile: Profile, old: Sequence[Path] = ()) -> list[PrivateKey
     return [load_recovery_key(identity) for identity in identities]
 
 
+def check_recovery_key(admin: Admin, profile: Profile) -> None:
+    """Shares go to the key in the charter, so a wrong one must show before they are needed.
+
+    It passes a user, who has no share, and an owner whose key is not at hand.
+    """
+    file = profile.identity.recovery_key
+    if file is None or not file.exists():
+        return
+    try:
+        listed = admin.charter().recovery_keys.get(key_sha256(profile.identity))
+    except DatabaseError as error:
+        if error.sqlstate != _NOT_AUTHORIZED:
+            raise
+        return
+    if listed and listed != bytes(load_recovery_key(profile.identity).public_key):
+        raise ConfigurationError(
+            f"the charter's recovery key for you is not {file}, so you could not unlock; put the "
+            "charter's key in the profile (one that it replaced goes in --old-recovery-key), or "
+            "correct the charter"
+        )
+
+
 def _give_birth(
     profile: Profile, file: Path, command: str, act: Callable[[Admin, str], Outcome]
 ) -> Outcome:
@@ -114,6 +138,7 @@ def _give_birth(
                 "its id with them and put it in the profile; else serve an empty directory"
             )
         else:
+            check_recovery_key(admin, profile)
             noted.append(f"{admin.challenge().database_id.hex()} {command}")
             replace_file(notes, "".join(f"{line}\n" for line in dict.fromkeys(noted)).encode())
             outcome = act(admin, command)

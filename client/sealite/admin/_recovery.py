@@ -12,17 +12,17 @@ from pathlib import Path
 
 from nacl.public import PrivateKey
 
-from sealite.admin._birth import Outcome, recovery_keys
+from sealite.admin._birth import Outcome, check_recovery_key, recovery_keys
 from sealite.admin._commands import Admin
 from sealite.admin._key_slots import KeySlots
 from sealite.errors import (
     AttestationError,
     ConfigurationError,
+    CounterError,
     LockedError,
     StaleDataError,
     TamperError,
 )
-from sealite.keys import key_sha256, load_recovery_key
 from sealite.profile import Profile, as_profile
 
 
@@ -31,6 +31,7 @@ def unlock(profile: Profile | str | os.PathLike[str], credentials: bytes = b"") 
     profile = as_profile(profile)
     with Admin(profile) as admin:
         if admin.evidence.database_id:
+            check_recovery_key(admin, profile)
             return Outcome(admin.evidence.database_id, acted=False)
         stored = _stored_slots(admin, profile)
         running = admin.evidence.report.mrenclave
@@ -79,26 +80,24 @@ def upgrade(
                 f"the server runs build {running.hex()}; have the host start {measurement.hex()}"
             )
         if admin.evidence.database_id:
-            outcome = Outcome(admin.evidence.database_id, acted=False)
-        else:
-            stored = _stored_slots(admin, profile)
-            keys = recovery_keys(profile, old_recovery_keys)
-            _check_own_entry(admin, profile)
-            either.save(profile_file)
+            accepting(measurement).save(profile_file)
+            check_recovery_key(admin, profile)
+            return Outcome(admin.evidence.database_id, acted=False)
+        stored = _stored_slots(admin, profile)
+        keys = recovery_keys(profile, old_recovery_keys)
+        check_recovery_key(admin, profile)
+        either.save(profile_file)
+        try:
             outcome = _release(admin, stored, keys, credentials)
+        except CounterError as error:
+            error.args = (
+                f"{error}. An upgrade cannot change the counter: if the new charter pins another, "
+                "make it again with `sealite charter --from` and without --counter",
+            )
+            raise
     if outcome.database_id:
         accepting(measurement).save(profile_file)
     return outcome
-
-
-def _check_own_entry(admin: Admin, profile: Profile) -> None:
-    """The next share goes to the key in the new charter. With a wrong one it would be lost."""
-    listed = admin.charter().recovery_keys[key_sha256(profile.identity)]
-    if listed != bytes(load_recovery_key(profile.identity).public_key):
-        raise ConfigurationError(
-            f"the new charter's recovery key for you is not {profile.identity.recovery_key}; "
-            "put the new key in the profile, and give the old one with --old-recovery-key"
-        )
 
 
 def _stored_slots(admin: Admin, profile: Profile) -> list[KeySlots]:
