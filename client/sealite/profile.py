@@ -61,9 +61,12 @@ class Profile:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace the file atomically. Paths inside its directory are written as relative."""
         path = Path(path).absolute()
+        target = path.resolve()
+        # A link is kept. From another directory, only absolute paths serve it and its target alike.
+        base = path.parent if target.parent == path.parent.resolve() else None
 
         def paths(**files: Path | None) -> dict[str, str]:
-            return {key: _relative(file, path.parent) for key, file in files.items() if file}
+            return {key: _relative(file, base) for key, file in files.items() if file}
 
         document: dict[str, Any] = {"address": self.address}
         if self.database_id:
@@ -76,16 +79,19 @@ class Profile:
             pccs_root=self.policy.pccs_root,
             development_root=self.policy.development_root,
         )
-        replace_file(path, tomli_w.dumps(document).encode())
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o644
+        replace_file(target, tomli_w.dumps(document).encode(), mode)
 
 
 def as_profile(profile: Profile | str | os.PathLike[str]) -> Profile:
     return profile if isinstance(profile, Profile) else Profile.load(profile)
 
 
-def _relative(file: Path, directory: Path) -> str:
+def _relative(file: Path, directory: Path | None) -> str:
     file = file.absolute()
-    return str(file.relative_to(directory) if file.is_relative_to(directory) else file)
+    return str(
+        file.relative_to(directory) if directory and file.is_relative_to(directory) else file
+    )
 
 
 def _read_address(settings: Settings) -> tuple[str, int]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,20 @@ def test_a_saved_profile_moves_with_its_directory(file, tmp_path):
     moved = Profile.load(file.parent.rename(tmp_path / "moved") / file.name)
     assert moved.policy.collateral == tmp_path / "moved" / "collateral.json"
     assert moved.host == "::1"
+
+
+def test_saving_keeps_a_link_and_a_mode(file, tmp_path):
+    file.write_text(
+        TEXT.replace('"keys/', f'"{tmp_path}/').replace('"coll', f'"{file.parent}/coll')
+    )
+    file.chmod(0o600)
+    link = tmp_path / "link.toml"
+    link.symlink_to(file)
+    changed = replace(Profile.load(link), database_id=bytes(range(16)))
+    changed.save(link)
+    for name in (file, link):
+        assert replace(Profile.load(name), position_file=changed.position_file) == changed
+    assert file.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("source", ["", 'pccs = "https://[::1]:8081"\npccs_root = "pccs.crt"'])
