@@ -55,8 +55,11 @@ static sl_status check(const sl_session *session, const command *wanted, sl_toke
                        user->role == SL_ROLE_PARTY   ? "ruled out by a multi-party charter"
                        : wanted->who == SHAREHOLDERS ? "for the charter's owners"
                                                      : "for owners");
-    if (wanted->needs_database && !session->store)
-        return sl_fail(SL_LOCKED, "the database is not open on this connection");
+    if (wanted->needs_database && !session->store) {
+        sl_restore_message("the server was empty or locked when this connection began; its owners "
+                           "must create or unlock the database");
+        return SL_LOCKED;
+    }
     if (wanted->needs_database && !sqlite3_get_autocommit(session->db))
         return sl_fail(SL_INVALID, "SEALITE %.*s cannot run inside a transaction", (int)name.size,
                        name.text);

@@ -84,6 +84,7 @@ def test_only_an_owner_creates(site, tmp_path):
     with pytest.raises(sealite.OperationalError, match="certificate"):
         admin.create(stranger)
     assert not any(site.machine.stored().values())
+    assert "must create or unlock" in site.run("alice", "rekey", status=14)
     assert "created" in site.run("alice", "create")
 
 

@@ -49,7 +49,9 @@ def add_made_by_option(parser: argparse.ArgumentParser) -> None:
 def backup_signer(options: argparse.Namespace) -> bytes:
     signer = options.made_by or Profile.load(chosen_profile_file(options)).database_id
     if signer is None:
-        raise ConfigurationError("the profile has no database_id; give the backup's by --made-by")
+        raise ConfigurationError(
+            "the profile has no database_id; add it, or give an existing backup's by --made-by"
+        )
     return signer
 
 

@@ -38,8 +38,8 @@ def unlock(profile: Profile | str | os.PathLike[str], credentials: bytes = b"") 
         approved = [slots for slots in stored if slots.measurement == running]
         refusal = AttestationError(
             f"the server runs build {running.hex()}, and the database's key is for build "
-            f"{stored[0].measurement.hex()}; have the host start that one, or approve this one "
-            "with `sealite upgrade`"
+            f"{stored[0].measurement.hex()}; have the host start that one. This one may be a "
+            "retired build, so run `sealite upgrade` only if the owners have agreed on it"
         )
         if not approved:
             raise refusal
