@@ -348,6 +348,22 @@ def test_an_approval_counts_once_for_one_command_and_one_enclave(trio, monkeypat
     assert new.rows() == ROWS
 
 
+def test_an_owner_who_waited_pins_only_the_restore_that_they_approved(tmp_path):
+    with Site(tmp_path, "alice", "bob", "carol", threshold=2).create() as site:
+        hers, theirs = site.backup(), site.backup()
+        for others_restore in (False, True):
+            new = site.successor()
+            new.machine.start(new.build, "restore")
+            assert "waiting" in new.run("alice", "restore", hers)
+            if others_restore:
+                new.run("bob", "restore", theirs)
+                new.run("carol", "restore", theirs)
+            else:
+                admin.create(new.new_profiles(new.machine, None, names=["bob"])["bob"])
+            assert "not by this restore" in new.run("alice", "restore", hers, status=1)
+            assert new.database_id == site.database_id
+
+
 def test_a_restored_copy_cannot_pass_for_the_database(site):
     """The most that a host gets out of a backup, even with an owner's approval."""
     backup = site.create().backup()

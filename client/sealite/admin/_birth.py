@@ -120,6 +120,16 @@ def check_recovery_key(admin: Admin, profile: Profile) -> None:
         )
 
 
+def _check_restored(admin: Admin, database_id: bytes, command: str) -> None:
+    """The announced id goes to whatever is made first, which need not be what was approved."""
+    births = [act.detail for act in admin.audit() if act.act in ("create", "restore")]
+    if births[-1:] != [f"SEALITE {command}"]:
+        raise OperationalError(
+            f"the server has database {database_id.hex()}, which other owners made, but not by "
+            "this restore; ask them what it holds. Your profile is unchanged"
+        )
+
+
 def _give_birth(
     profile: Profile, file: Path, command: str, act: Callable[[Admin, str], Outcome]
 ) -> Outcome:
@@ -130,6 +140,8 @@ def _give_birth(
         # Under a multi-party charter, no fewer than k parties can have made it.
         by_parties = command == "CREATE" and admin.charter().multi_party
         if status.database_id and (by_parties or f"{status.database_id.hex()} {command}" in noted):
+            if command != "CREATE":
+                _check_restored(admin, status.database_id, command)
             outcome = Outcome(status.database_id, acted=False)
         elif status.state != "empty":
             which = f"database {status.database_id.hex()}" if status.database_id else "a locked one"
