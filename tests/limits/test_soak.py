@@ -112,8 +112,8 @@ class Soak:
     read_columns = read
 
     def abandon(self, peer, rng):
-        peer.query("begin immediate; insert into log values (-abs(random()), 1)")
-        if rng.random() < 0.5:
+        replies = peer.query("begin immediate; insert into log values (-abs(random()), 1)")
+        if "E" not in replies and rng.random() < 0.5:  # With nothing open, it would be left alone.
             peer.until()
         self.over.wait(2)
 
@@ -123,7 +123,8 @@ class Soak:
             self.over.wait(5)
         else:
             peer.send(m.parse(b"", ENDLESS_ROWS), m.bind(b"p", b""), m.execute(b"p", 1), m.SYNC)
-            peer.until()
+            if "s" in peer.until("Z"):
+                peer.until()
 
     def garble(self, peer, rng):
         self.over.wait(rng.random() * 4)
