@@ -74,7 +74,7 @@ typedef struct {
 SL_RESULT sl_instance_approve(sl_instance *instance, const sl_owner *owner,
                               const sl_approval *approval, unsigned *count);
 
-#define SL_NAMES_BYTES (SL_OWNERS_MAX * (SL_NAME_BYTES + 2))
+#define SL_NAMES_BYTES ((size_t)SL_OWNERS_MAX * (SL_NAME_BYTES + 2))
 
 /* If enough owners approve the command, uses up the challenge, and lists them. */
 SL_RESULT sl_instance_redeem(sl_instance *instance, const char *command,
