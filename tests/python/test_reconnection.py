@@ -228,6 +228,7 @@ def test_counts_carry_over(db):
 def settings(db):
     """What each pragma answers, but for commands and counters."""
     others = {"optimize", "shrink_memory", "incremental_vacuum", "wal_checkpoint", "data_version"}
+    others |= {"function_list", "module_list"}  # Their order is that of a hash table.
     values = {"case_sensitive_like": db.execute("select 'a' like 'A'").fetchall()}
     for (name,) in db.execute("pragma pragma_list").fetchall():
         with contextlib.suppress(sqlite3.DatabaseError):  # The sandbox refuses some.
