@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from sealite._cli.hosting import host_and_port
-from sealite._cli.options import Commands
+from sealite._cli.options import Commands, hexadecimal
 from sealite.errors import ConfigurationError
 from sealite.keys import identity_in, load_certificate
 from sealite.policy import Policy
@@ -39,7 +39,10 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         help="the simulated platform to trust, for a build that is not for SGX",
     )
     parser.add_argument(
-        "--database-id", metavar="HEX", type=_database_id, help="that of a database that exists"
+        "--database-id",
+        metavar="HEX",
+        type=hexadecimal(DATABASE_ID_BYTES),
+        help="that of a database that exists",
     )
     parser.add_argument("--replace", action="store_true", help="replace FILE if it exists")
     return parser
@@ -86,10 +89,3 @@ def _identity(stem: Path) -> Identity:
     if identity.recovery_key and identity.recovery_key.exists():
         return identity
     return Identity(certificate=identity.certificate, key=identity.key)
-
-
-def _database_id(text: str) -> bytes:
-    digits = 2 * DATABASE_ID_BYTES
-    if len(text) != digits or text.strip("0123456789abcdefABCDEF"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not {digits} hexadecimal digits")
-    return bytes.fromhex(text)
