@@ -7,6 +7,7 @@ import pytest
 
 import sealite
 from sealite import keys
+from sealite.admin import Admin
 from support.command import run_sealite
 
 SAVED = {
@@ -62,3 +63,11 @@ def test_a_file_cut_short_is_named(tmp_path, kept):
         keys.key_sha256(identity)
     with pytest.raises(sealite.ConfigurationError, match=r"owner\.key is not"):
         keys.load_or_create_key(identity.key)
+
+
+def test_a_key_that_connects_also_signs_approvals(shared_instance, tmp_path):
+    profile = shared_instance.load_profile(position_file=None)
+    key = tmp_path / "labelled.key"
+    key.write_bytes("Clé de René\n".encode("cp1252") + profile.identity.key.read_bytes())
+    with Admin(replace(profile, identity=replace(profile.identity, key=key))) as admin:
+        assert admin.approve("NOTHING") == 1

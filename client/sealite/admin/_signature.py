@@ -3,14 +3,14 @@
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
-from sealite._settings import read_text
+from sealite._pem import read_pem
 from sealite.errors import ConfigurationError
 from sealite.profile import Identity
 
 
 def sign(identity: Identity, message: bytes) -> tuple[bytes, bytes]:
     """Returns the key's SubjectPublicKeyInfo, and the signature."""
-    key = serialization.load_pem_private_key(read_text(identity.key, "key").encode(), None)
+    key = serialization.load_pem_private_key(read_pem(identity.key, "key"), None)
     if isinstance(key, ec.EllipticCurvePrivateKey):
         signature = key.sign(message, ec.ECDSA(hashes.SHA256()))
     elif isinstance(key, rsa.RSAPrivateKey):
