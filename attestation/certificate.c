@@ -100,7 +100,7 @@ static int set_serial(mbedtls_x509write_cert *draft) {
 #endif
 }
 
-static sl_status sign(mbedtls_pk_context *key, const sl_writer *evidence, sl_credentials *out) {
+static sl_status sign(mbedtls_pk_context *key, const sl_writer *evidence, sl_certificate *out) {
     /* Clients look a pinned certificate up by its subject, so each gets its own. */
     uint8_t unique[8];
     sl_random(unique, sizeof unique);
@@ -120,18 +120,18 @@ static sl_status sign(mbedtls_pk_context *key, const sl_writer *evidence, sl_cre
         mbedtls_x509write_crt_set_basic_constraints(&draft, 0, -1) == 0 &&
         mbedtls_x509write_crt_set_extension(&draft, EVIDENCE_OID, sizeof EVIDENCE_OID - 1, 0,
                                             evidence->data, evidence->size) == 0 &&
-        move_to_front(out->certificate, sizeof out->certificate,
-                      mbedtls_x509write_crt_der(&draft, out->certificate, sizeof out->certificate,
+        move_to_front(out->der, sizeof out->der,
+                      mbedtls_x509write_crt_der(&draft, out->der, sizeof out->der,
                                                 sl_random_for_mbedtls, NULL),
-                      &out->certificate_size) &&
+                      &out->der_size) &&
         move_to_front(out->key, sizeof out->key,
                       mbedtls_pk_write_key_der(key, out->key, sizeof out->key), &out->key_size);
     mbedtls_x509write_crt_free(&draft);
     return done ? SL_OK : sl_fail(SL_NOMEM, "the certificate could not be made");
 }
 
-sl_status sl_credentials_make(const sl_platform *platform, const uint8_t *database_id,
-                              sl_credentials *out) {
+sl_status sl_certificate_make(const sl_platform *platform, const uint8_t *database_id,
+                              sl_certificate *out) {
     mbedtls_pk_context key;
     mbedtls_pk_init(&key);
     sl_writer evidence = {0};

@@ -5,14 +5,14 @@
 
 #define SL_CERTIFICATE_MAX_BYTES (SL_QUOTE_MAX_BYTES + 1024)
 
-/* Both in DER. The key never leaves memory. */
+/* The certificate and its private key, both in DER. The key never leaves memory. */
 typedef struct {
-    uint8_t certificate[SL_CERTIFICATE_MAX_BYTES];
-    size_t certificate_size;
+    uint8_t der[SL_CERTIFICATE_MAX_BYTES];
+    size_t der_size;
     uint8_t key[256];
     size_t key_size;
-} sl_credentials;
+} sl_certificate;
 
 /* Makes a new key and its certificate. `database_id` is 16 bytes to attest to, or NULL. */
-SL_RESULT sl_credentials_make(const sl_platform *platform, const uint8_t *database_id,
-                              sl_credentials *out);
+SL_RESULT sl_certificate_make(const sl_platform *platform, const uint8_t *database_id,
+                              sl_certificate *out);

@@ -69,7 +69,7 @@ sl_writer sl_writer_of(void *data, size_t capacity) {
 
 void sl_writer_free(sl_writer *writer) {
     if (!writer->fixed)
-        (writer->heap ? writer->heap->free : free)(writer->data);
+        (writer->heap ? writer->heap->free : sl_free)(writer->data);
     *writer = (sl_writer){.heap = writer->heap};
 }
 
@@ -77,7 +77,7 @@ static bool grow(sl_writer *writer, size_t more) {
     if (writer->fixed || more > SIZE_MAX / 4 - writer->size)
         return false;
     const size_t capacity = SL_MAX(writer->size + more, writer->capacity + writer->capacity / 2);
-    uint8_t *data = (writer->heap ? writer->heap->resize : realloc)(writer->data, capacity + 64);
+    uint8_t *data = (writer->heap ? writer->heap->resize : sl_resize)(writer->data, capacity + 64);
     if (!data)
         return false;
     writer->data = data;

@@ -4,6 +4,8 @@
  * a whole structure and then checks `failed` once. */
 #pragma once
 
+#include "common/memory.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -58,10 +58,6 @@ int sl_random_for_mbedtls(void *unused, unsigned char *out, size_t size) {
     return 0;
 }
 
-void sl_wipe(void *secret, size_t size) {
-    sodium_memzero(secret, size);
-}
-
 void sl_digest(uint8_t digest[SL_DIGEST_BYTES], const void *data, size_t size) {
     crypto_generichash_blake2b(digest, SL_DIGEST_BYTES, data, size, NULL, 0);
 }

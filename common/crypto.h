@@ -1,6 +1,7 @@
 /* Cipher suite 1: AES-256-GCM, HKDF-SHA-256 and BLAKE2b-256. */
 #pragma once
 
+#include "common/memory.h"
 #include "common/status.h"
 
 #include <stdbool.h>
@@ -23,8 +24,6 @@ void sl_random_bulk(void *out, size_t size);
 
 /* As sl_random, in the shape that mbedTLS calls. Unlike its own generators it needs no lock. */
 int sl_random_for_mbedtls(void *unused, unsigned char *out, size_t size);
-
-void sl_wipe(void *secret, size_t size);
 
 void sl_digest(uint8_t digest[SL_DIGEST_BYTES], const void *data, size_t size);
 

@@ -81,7 +81,7 @@ static void host_close(sl_file *base) {
     host_file *file = (host_file *)base;
     if (file->fd >= 0)
         close(file->fd);
-    free(file);
+    sl_free(file);
 }
 
 static const sl_file_ops host_ops = {host_read,     host_write, host_sync,
@@ -99,7 +99,7 @@ static sl_status open_with(const char *directory, const char *name, int flags, s
     file->fd = open(file->path, flags | O_RDWR | O_CLOEXEC, 0600);
     if (file->fd < 0 && (errno != ENOENT || (flags & O_CREAT))) {
         const sl_status status = sl_fail_errno("open", file->path);
-        free(file);
+        sl_free(file);
         return status;
     }
     if (flags & O_CREAT)

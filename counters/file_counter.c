@@ -149,7 +149,7 @@ static void file_close(sl_counter *base) {
     file_counter *counter = (file_counter *)base;
     sl_file_close(counter->file);
     pthread_mutex_destroy(&counter->mutex);
-    free(counter);
+    sl_free(counter);
 }
 
 sl_status sl_file_counter_open(sl_file *file, sl_counter **out) {

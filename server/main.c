@@ -1,12 +1,12 @@
-/* sealite-server: the program in the enclave. docs/protocol.md says how it is launched.
+/* sealite-server: the program in the enclave. docs/reference/protocol.md says how it is launched.
  *
  * The host reads all that is printed here, and chooses the whole environment. */
 #include "common/host_file.h"
 #include "common/socket.h"
-#include "server/housekeeping.h"
+#include "server/engine/database.h"
 #include "server/limits/limits.h"
-#include "server/listener.h"
-#include "server/sql/database.h"
+#include "server/listener/housekeeping.h"
+#include "server/listener/listener.h"
 #include "server/wire/tls.h"
 
 #include <errno.h>

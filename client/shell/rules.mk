@@ -1,6 +1,6 @@
 # The library that `sealite shell` preloads into the stock sqlite3 program.
 
-SHELL_SOURCES := $(wildcard client/shell/*.c) common/bytes.c common/status.c
+SHELL_SOURCES := $(wildcard client/shell/*.c) common/bytes.c common/memory.c common/status.c
 LIBPQ_FLAGS := -isystem $(shell pg_config --includedir)
 TIDY_FLAGS += $(LIBPQ_FLAGS)
 

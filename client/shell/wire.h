@@ -1,4 +1,4 @@
-/* The connection to the server, in the native mode of docs/protocol.md.
+/* The connection to the server, in the native mode of docs/reference/protocol.md.
  *
  * libpq carries one reply at a time. If the shell starts a statement while it reads another, as
  * .dump does for each row of the schema, the rest of the first is kept in memory. */

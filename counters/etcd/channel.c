@@ -156,7 +156,7 @@ void sl_etcd_channel_destroy(sl_etcd_channel *channel) {
     mbedtls_x509_crt_free(&channel->authorities);
     mbedtls_x509_crt_free(&channel->chain);
     mbedtls_pk_free(&channel->key);
-    free(channel);
+    sl_free(channel);
 }
 
 static sl_status fail_tls(int error) {

@@ -75,7 +75,7 @@ static sl_status call_etcd(etcd_register *etcd, const char *path, char *request,
                            sl_etcd_call *call) {
     *call = (sl_etcd_call){.path = path, .request = request};
     const sl_status status = request ? try_all(etcd, call) : sl_fail_nomem();
-    free(request);
+    sl_free(request);
     return status;
 }
 
@@ -108,7 +108,7 @@ static void etcd_close(sl_register *self) {
     sl_etcd_channel_destroy(etcd->member.channel);
     sl_etcd_settings_free(&etcd->settings);
     sl_wipe(etcd, sizeof *etcd);
-    free(etcd);
+    sl_free(etcd);
 }
 
 sl_status sl_etcd_open(const sl_register_settings *settings, sl_register **out) {

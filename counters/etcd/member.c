@@ -90,7 +90,7 @@ static sl_status greet(sl_etcd_member *member, sl_etcd_call *call) {
     unsigned status = 0;
     const sl_status result =
         exchange(member, log_in ? "auth/authenticate" : "kv/range", request, call, &status);
-    free(request);
+    sl_free(request);
     if (result == SL_OK)
         memcpy(member->token, call->reply.token, sizeof member->token);
     return result;

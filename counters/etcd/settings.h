@@ -1,4 +1,4 @@
-/* The etcd counter's pin, credentials and endpoints. docs/etcd.md gives the layouts. */
+/* The etcd counter's pin, credentials and endpoints. docs/guide/etcd.md gives the layouts. */
 #pragma once
 
 #include "counters/remote/register.h"

@@ -91,7 +91,7 @@ static void remote_close(sl_counter *base) {
         counter->service->ops->close(counter->service);
     pthread_mutex_destroy(&counter->mutex);
     sl_wipe(counter, sizeof *counter);
-    free(counter);
+    sl_free(counter);
 }
 
 static sl_status set_up(remote_counter *counter, const char *kind,

@@ -180,7 +180,7 @@ static void nv_close(sl_register *base) {
     sl_tpm_session_end(&nv->session);
     sl_restore_message(saved);
     sl_wipe(nv, sizeof *nv);
-    free(nv);
+    sl_free(nv);
 }
 
 static sl_status configure(nv_register *nv, const sl_register_settings *settings) {

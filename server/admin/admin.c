@@ -44,10 +44,6 @@ static const command commands[] = {
     {"PROCEDURE {DEFINE definition | DROP name}", sl_admin_procedure, OWNERS, true},
 };
 
-bool sl_admin_is_command(const char *sql) {
-    return sl_token_is(sl_token_first(sql), "sealite");
-}
-
 static sl_status check(const sl_session *session, const command *wanted, sl_token name) {
     const sl_user *user = &session->user;
     if (!(wanted->who & (1U << user->role | (user->owner ? SHAREHOLDERS : 0U))))

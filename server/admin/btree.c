@@ -106,6 +106,6 @@ sl_status sl_btree_walk(sl_btree_walker *walker, uint32_t root_page) {
     if (!buffers)
         return sl_fail_nomem();
     const sl_status status = walk_page(walker, root_page, buffers, 0);
-    free(buffers);
+    sl_free(buffers);
     return status;
 }

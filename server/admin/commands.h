@@ -24,7 +24,7 @@ SL_RESULT sl_admin_backup(sl_request *request);
 SL_RESULT sl_admin_restore(sl_request *request);
 SL_RESULT sl_admin_export(sl_request *request);
 
-/* catalog.c */
+/* entries.c */
 SL_RESULT sl_admin_user(sl_request *request);
 SL_RESULT sl_admin_users(sl_request *request);
 SL_RESULT sl_admin_procedure(sl_request *request);

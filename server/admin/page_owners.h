@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/admin/btree.h"
-#include "server/sql/database.h"
+#include "server/engine/database.h"
 
 typedef struct {
     sqlite3 *scratch; /* a temporary database, so that memory stays bounded */

@@ -1,6 +1,6 @@
 #include "server/dialect/dialect.h"
 
-#include "server/dialect/catalog.h"
+#include "server/dialect/psql.h"
 #include "server/limits/meter.h"
 
 #include <string.h>
@@ -180,7 +180,7 @@ static bool has_only(sl_token token, const char *words) {
 static sl_status adapt(sl_token verb, sl_adapted *out) {
     sl_token token = verb;
     if (sl_token_is(verb, "select"))
-        return sl_catalog_adapt(verb, &out->sql);
+        return sl_psql_adapt(verb, &out->sql);
     if (sl_token_is(verb, "create"))
         return adapt_create(verb, out);
     if (SKIP(&token, "alter"))

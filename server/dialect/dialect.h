@@ -1,5 +1,5 @@
 /* All that adapts PostgreSQL's SQL to SQLite. It works on tokens, touches no string or name, and
- * is off in native mode. docs/postgres.md says how each result differs from PostgreSQL's.
+ * is off in native mode. docs/guide/postgres.md says how each result differs from PostgreSQL's.
  *
  *   a SERIAL column                             INTEGER, if it is the primary key; else refused
  *   CREATE TABLE ... WITH (fillfactor = n)      the same without the WITH
@@ -12,7 +12,7 @@
  *   COMMIT WORK, ROLLBACK WORK                  the same without WORK
  *   SET TRANSACTION ISOLATION LEVEL             no SQL
  *   DEALLOCATE                                  no SQL: the session carries it out
- *   the queries behind psql's \d and \dt        queries of sqlite_schema, in catalog.c */
+ *   the queries behind psql's \d and \dt        queries of sqlite_schema, in psql.c */
 #pragma once
 
 #include "common/bytes.h"

@@ -1,5 +1,6 @@
 /* A backup as a stream: every volume of one snapshot, sealed under a key of its own that is shared
- * among the owners, and signed by the database. docs/file-format.md is the specification. */
+ * among the owners, and signed by the database. docs/internals/file-format.md is the specification.
+ */
 #pragma once
 
 #include "attestation/key_slots.h"

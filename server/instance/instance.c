@@ -1,8 +1,8 @@
 /* A counter that is a service can be reached only with credentials from the key slots. So until
  * those are open, whatever is concluded here rests on the files alone, and changes nothing. */
+#include "server/engine/database.h"
+#include "server/engine/schema.h"
 #include "server/instance/internal.h"
-#include "server/sql/database.h"
-#include "server/sql/schema.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,13 +51,13 @@ static sl_status prepare_to_serve(sl_instance *instance, sl_standing *standing, 
             sl_ignore(sl_oram_shuffle(standing->oram, (sl_patience){0}));
     }
     SL_TRY(sl_schema_apply(instance->setup.charter));
-    return sl_credentials_make(instance->setup.platform, database_id,
-                               &instance->serving_credentials);
+    return sl_certificate_make(instance->setup.platform, database_id,
+                               &instance->serving_certificate);
 }
 
 sl_status sl_instance_serve(sl_instance *instance, sl_secrets *secrets, const sl_act *act) {
     sl_standing standing = {.state = SL_STATE_SERVING,
-                            .credentials = &instance->serving_credentials};
+                            .certificate = &instance->serving_certificate};
     SL_TRY(sl_instance_reach_counter(instance, secrets));
     SL_TRY(sl_store_open(instance->storage, instance->setup.store_options, secrets->master_key,
                          &standing.store));
@@ -178,9 +178,9 @@ sl_status sl_instance_open(const sl_instance_setup *setup, sl_instance **out) {
     const sl_status status = open_or_await(instance, &vacant);
     if (status != SL_LOCKED)
         return status;
-    SL_TRY(sl_credentials_make(setup->platform, NULL, &instance->locked_credentials));
+    SL_TRY(sl_certificate_make(setup->platform, NULL, &instance->locked_certificate));
     enter(instance, (sl_standing){vacant ? SL_STATE_EMPTY : SL_STATE_LOCKED,
-                                  &instance->locked_credentials, NULL, NULL});
+                                  &instance->locked_certificate, NULL, NULL});
     return SL_OK;
 }
 
@@ -193,7 +193,7 @@ void sl_instance_close(sl_instance *instance) {
     pthread_mutex_destroy(&instance->mutex);
     pthread_mutex_destroy(&instance->standing_mutex);
     sl_wipe(instance, sizeof *instance);
-    free(instance);
+    sl_free(instance);
 }
 
 const sl_charter *sl_instance_charter(const sl_instance *instance) {

@@ -43,7 +43,7 @@ const sl_charter *sl_instance_charter(const sl_instance *instance);
 /* Where the instance stands. The pointers last as long as it does. */
 typedef struct {
     sl_state state;
-    const sl_credentials *credentials; /* they attest to the database id only when serving */
+    const sl_certificate *certificate; /* it attests to the database id only when serving */
     sl_store *store;                   /* NULL unless serving */
     sl_oram *oram;                     /* and unless it is oblivious */
 } sl_standing;

@@ -27,8 +27,8 @@ struct sl_instance {
     pthread_mutex_t mutex; /* guards the rest, and is held for all the functions below */
     sl_storage storage;
     sl_secrets secrets; /* of the database that is served */
-    sl_credentials locked_credentials;
-    sl_credentials serving_credentials;
+    sl_certificate locked_certificate;
+    sl_certificate serving_certificate;
 
     bool interrupted; /* a creation or an unlock failed, and may have changed the files */
     sl_envelope envelopes[2];

@@ -125,7 +125,7 @@ static sl_status apply(const char *text, size_t size, bool *given) {
     while (limit < SL_LIMITS && !(entries[limit].units && is(text, name_size, entries[limit].name)))
         limit++;
     if (limit == SL_LIMITS)
-        return sl_fail(SL_INVALID, "there is no limit '%.*s'; docs/limits.md lists them",
+        return sl_fail(SL_INVALID, "there is no limit '%.*s'; docs/reference/limits.md lists them",
                        (int)name_size, text);
     entry *set = &entries[limit];
     const uint64_t value =

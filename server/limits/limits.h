@@ -1,4 +1,4 @@
-/* The limits, their settings, and the error that goes with each: see docs/limits.md.
+/* The limits, their settings, and the error that goes with each: see docs/reference/limits.md.
  *
  * They bear on availability only, which the host controls anyway. So the host may set them. */
 #pragma once

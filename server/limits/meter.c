@@ -99,7 +99,7 @@ static void *resize(void *data, size_t size, bool assured) {
         account(more);
     else if (!charge(more))
         return NULL;
-    void *resized = realloc(data, size);
+    void *resized = sl_resize(data, size);
     account((resized ? (int64_t)malloc_usable_size(resized) - before : 0) - more);
     return resized;
 }
@@ -128,7 +128,7 @@ char *sl_meter_copy(const char *text) {
 
 void sl_meter_free(void *data) {
     account(-(int64_t)malloc_usable_size(data));
-    free(data);
+    sl_free(data);
 }
 
 static void *resize_writer(void *data, size_t size) {

@@ -1,15 +1,15 @@
 /* One authenticated client, from its start-up message to its last. */
 #pragma once
 
+#include "server/engine/database.h"
 #include "server/instance/instance.h"
-#include "server/sql/database.h"
 #include "server/wire/wire.h"
 
 typedef struct sl_statement sl_statement;
 typedef struct sl_portal sl_portal;
 typedef struct sl_kept_procedure sl_kept_procedure;
 
-typedef struct {
+typedef struct sl_session {
     /* Set by the caller before sl_session_start. */
     sl_wire *wire;
     sl_instance *instance;
@@ -17,6 +17,7 @@ typedef struct {
     sl_store *store; /* NULL if the client was not shown the serving certificate */
     uint64_t cancel_key;
     void (*evict)(const uint8_t *key_hash); /* calls sl_session_evict for all of a user's */
+    sl_status (*administer)(struct sl_session *session, const char *command); /* SEALITE ... */
 
     bool native;
     sqlite3 *db;

@@ -1,5 +1,4 @@
 /* The simple query protocol: any number of statements in one message. */
-#include "server/admin/admin.h"
 #include "server/dialect/dialect.h"
 #include "server/session/internal.h"
 #include "server/sql/tokens.h"
@@ -65,8 +64,8 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
         return sl_refuse_malformed(session, "Query");
     sl_statement_close(session, sl_statement_find(session, ""));
     sl_portal_close(session, sl_portal_find(session, ""));
-    if (sl_admin_is_command(sql)) {
-        const sl_status status = sl_admin_run(session, sql);
+    if (sl_token_is(sl_token_first(sql), "sealite")) {
+        const sl_status status = session->administer(session, sql);
         return status == SL_OK || sl_refuse_status(session, status);
     }
     const sl_writer message = session->wire->in; /* a COPY's data must not overwrite it */

@@ -72,28 +72,28 @@ static int on_receive(void *context, unsigned char *out, size_t size) {
 }
 
 #if MBEDTLS_VERSION_MAJOR >= 3
-static int configure_version(sl_tls *tls, const sl_credentials *credentials) {
+static int configure_version(sl_tls *tls, const sl_certificate *certificate) {
     static const uint16_t groups[] = {MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
                                       MBEDTLS_SSL_IANA_TLS_GROUP_SECP384R1, 0};
     mbedtls_ssl_conf_groups(&tls->config, groups);
 #ifndef WITH_TLS13
     mbedtls_ssl_conf_max_tls_version(&tls->config, MBEDTLS_SSL_VERSION_TLS1_2);
 #endif
-    return mbedtls_pk_parse_key(&tls->key, credentials->key, credentials->key_size, NULL, 0,
+    return mbedtls_pk_parse_key(&tls->key, certificate->key, certificate->key_size, NULL, 0,
                                 sl_random_for_mbedtls, NULL);
 }
 #else
-static int configure_version(sl_tls *tls, const sl_credentials *credentials) {
+static int configure_version(sl_tls *tls, const sl_certificate *certificate) {
     static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1,
                                                   MBEDTLS_ECP_DP_SECP384R1, MBEDTLS_ECP_DP_NONE};
     mbedtls_ssl_conf_curves(&tls->config, curves);
     mbedtls_ssl_conf_min_version(&tls->config, MBEDTLS_SSL_MAJOR_VERSION_3,
                                  MBEDTLS_SSL_MINOR_VERSION_3);
-    return mbedtls_pk_parse_key(&tls->key, credentials->key, credentials->key_size, NULL, 0);
+    return mbedtls_pk_parse_key(&tls->key, certificate->key, certificate->key_size, NULL, 0);
 }
 #endif
 
-static bool configure(sl_tls *tls, const sl_credentials *credentials) {
+static bool configure(sl_tls *tls, const sl_certificate *certificate) {
     if (mbedtls_ssl_config_defaults(&tls->config, MBEDTLS_SSL_IS_SERVER,
                                     MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT) != 0)
         return false;
@@ -102,14 +102,14 @@ static bool configure(sl_tls *tls, const sl_credentials *credentials) {
     /* There is no CA: the handshake proves that the client holds its key, and the caller decides
      * whether that key is known, with an error that the client can read. */
     mbedtls_ssl_conf_authmode(&tls->config, MBEDTLS_SSL_VERIFY_OPTIONAL);
-    return configure_version(tls, credentials) == 0 &&
-           mbedtls_x509_crt_parse_der(&tls->certificate, credentials->certificate,
-                                      credentials->certificate_size) == 0 &&
+    return configure_version(tls, certificate) == 0 &&
+           mbedtls_x509_crt_parse_der(&tls->certificate, certificate->der, certificate->der_size) ==
+               0 &&
            mbedtls_ssl_conf_own_cert(&tls->config, &tls->certificate, &tls->key) == 0 &&
            mbedtls_ssl_setup(&tls->ssl, &tls->config) == 0;
 }
 
-sl_status sl_tls_accept(int fd, const sl_credentials *credentials, sl_tls **out) {
+sl_status sl_tls_accept(int fd, const sl_certificate *certificate, sl_tls **out) {
     sl_tls *tls = *out = calloc(1, sizeof *tls);
     if (!tls)
         return sl_fail_nomem();
@@ -118,7 +118,7 @@ sl_status sl_tls_accept(int fd, const sl_credentials *credentials, sl_tls **out)
     mbedtls_ssl_config_init(&tls->config);
     mbedtls_x509_crt_init(&tls->certificate);
     mbedtls_pk_init(&tls->key);
-    if (!configure(tls, credentials))
+    if (!configure(tls, certificate))
         return sl_fail_nomem();
     mbedtls_ssl_set_bio(&tls->ssl, tls, on_send, on_receive, NULL);
     if (mbedtls_ssl_handshake(&tls->ssl) != 0)
@@ -134,7 +134,7 @@ void sl_tls_destroy(sl_tls *tls) {
     mbedtls_ssl_config_free(&tls->config);
     mbedtls_x509_crt_free(&tls->certificate);
     mbedtls_pk_free(&tls->key);
-    free(tls);
+    sl_free(tls);
 }
 
 bool sl_tls_client_key(const sl_tls *tls, uint8_t hash[SL_KEY_HASH_BYTES]) {

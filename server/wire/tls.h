@@ -10,7 +10,7 @@ typedef struct sl_tls sl_tls;
 SL_RESULT sl_tls_init(void);
 
 /* Runs the handshake on `fd`, which stays the caller's. Destroy `out` after a failure too. */
-SL_RESULT sl_tls_accept(int fd, const sl_credentials *credentials, sl_tls **out);
+SL_RESULT sl_tls_accept(int fd, const sl_certificate *certificate, sl_tls **out);
 void sl_tls_destroy(sl_tls *tls);
 
 /* The hash of the key that the client proved it holds. False if it sent no certificate. */

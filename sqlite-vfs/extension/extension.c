@@ -43,7 +43,7 @@ static sl_status open_new(const sl_settings *settings, bool may_create, shared_s
         return sl_fail_nomem();
     const sl_status status = sl_directory_open(settings, may_create, &shared->directory);
     if (status != SL_OK) {
-        free(shared);
+        sl_free(shared);
         return status;
     }
     memcpy(shared->key, settings->key, SL_KEY_BYTES);
@@ -85,7 +85,7 @@ static void detach(sl_store *store) {
             sl_ignore(sl_store_compact(store, (sl_patience){0})); /* the next close can do it */
         sl_directory_close(&shared->directory);
         sl_wipe(shared, sizeof *shared);
-        free(shared);
+        sl_free(shared);
     }
     unlock_stores();
 }

@@ -13,7 +13,7 @@
 #include "sqlite-vfs/oram/oram.h"
 
 #define SL_BUCKET_SLOTS 4
-#define SL_STASH_BUCKETS 24 /* 96 slots: docs/oblivious.md gives the bound */
+#define SL_STASH_BUCKETS 24 /* 96 slots: docs/guide/oblivious.md gives the bound */
 #define SL_CAPACITY_MIN 128
 #define SL_CAPACITY_MAX (UINT32_C(1) << 30)
 

@@ -1,4 +1,4 @@
-/* The ORAM's two volumes, as docs/file-format.md specifies them.
+/* The ORAM's two volumes, as docs/internals/file-format.md specifies them.
  *
  * The directory lists each slot's block and that block's leaf. So the position map is stored along
  * the paths, and where it is written says no more than they do. */
@@ -111,7 +111,7 @@ sl_status sl_bucket_read(sl_oram *oram, uint32_t bucket, sl_block **list) {
         SL_TRY(sl_txn_read(oram->txn, SL_VOLUME_ORAM_SLOTS, slot_offset(bucket, i), (*list)->own,
                            SL_BLOCK_BYTES));
         if (slots[i].index == 0 || slots[i].index >= sl_blocks_for(oram->header.size_bytes))
-            free(sl_block_pop(list));
+            sl_free(sl_block_pop(list));
     }
     return SL_OK;
 }
@@ -127,7 +127,7 @@ sl_status sl_bucket_write(sl_oram *oram, uint32_t bucket, sl_block **list) {
         SL_TRY(sl_txn_write(oram->txn, SL_VOLUME_ORAM_SLOTS, slot_offset(bucket, i),
                             block ? block->content : zeros, SL_BLOCK_BYTES));
         if (block)
-            free(sl_block_pop(list));
+            sl_free(sl_block_pop(list));
     }
     return sl_txn_write(oram->txn, SL_VOLUME_ORAM_MAP, entry_offset(bucket), bytes, sizeof bytes);
 }

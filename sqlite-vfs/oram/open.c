@@ -29,7 +29,7 @@ sl_status sl_oram_open(sl_store *store, size_t cache_bytes, sl_oram **out) {
         return sl_fail_nomem();
     oram->store = store;
     oram->memory_blocks = cache_bytes / 2 / SL_BLOCK_BYTES;
-    static const sl_heap heap = {realloc, free};
+    static const sl_heap heap = {sl_resize, sl_free};
     oram->copy.heap = &heap;
     /* A damaged database must still open, to be verified. Each transaction tries this again. */
     sl_ignore(prepare_now(oram, (sl_patience){0}));
@@ -66,7 +66,7 @@ void sl_oram_close(sl_oram *oram) {
         sl_txn_end(txn);
     }
     sl_blocks_free(&oram->pool);
-    free(oram->leaves);
-    free(oram->open);
-    free(oram);
+    sl_free(oram->leaves);
+    sl_free(oram->open);
+    sl_free(oram);
 }

@@ -1,5 +1,5 @@
 /* One file of bytes in a store, kept as a Path ORAM, so that the host cannot tell which part of it
- * is read or written. docs/oblivious.md says what the host still sees.
+ * is read or written. docs/guide/oblivious.md says what the host still sees.
  *
  * Reading changes an ORAM, so every transaction has the writer's turn, and what its accesses did
  * outlasts a rollback. A transaction is a row of statements, and each of those a padded number of

@@ -31,7 +31,7 @@ sl_status sl_linear_pass(sl_oram *oram) {
             uint8_t *content = NULL;
             SL_TRY(sl_sparse_make(&oram->copy, oram->pool->index, &content));
             memcpy(content, oram->pool->own, SL_BLOCK_BYTES);
-            free(sl_block_pop(&oram->pool));
+            sl_free(sl_block_pop(&oram->pool));
         }
     }
     oram->resident = true;
@@ -49,7 +49,7 @@ static void enqueue(const shuffle *work, bool old) {
         sl_block *block = sl_block_pop(&oram->pool);
         if (block->index == 0 || block->index >= sl_blocks_for(oram->draft.size_bytes) ||
             (old && sl_sparse_find(&oram->draft.blocks, block->index)))
-            free(block);
+            sl_free(block);
         else
             sl_block_push(&work->queues[oram->leaves[block->index] / queue_span(work)], block);
     }
@@ -113,7 +113,7 @@ sl_status sl_rebuild(sl_oram *oram) {
     const sl_status status = move_all(&work);
     for (uint32_t i = 0; i < work.queue_count; i++)
         sl_blocks_free(&work.queues[i]);
-    free((void *)work.queues);
+    sl_free((void *)work.queues);
     sl_blocks_free(&oram->pool); /* after a failure, since they may be borrowed */
     sl_sparse_cut(&oram->copy, 0);
     oram->resident = false;

@@ -15,13 +15,13 @@ sl_status sl_block_add(sl_block **list, uint32_t index, const uint8_t *borrowed)
 
 void sl_blocks_free(sl_block **list) {
     while (*list)
-        free(sl_block_pop(list));
+        sl_free(sl_block_pop(list));
 }
 
 sl_status sl_leaves_draw(sl_oram *oram) {
     const size_t capacity = oram->header.capacity;
-    free(oram->leaves);
-    free(oram->open);
+    sl_free(oram->leaves);
+    sl_free(oram->open);
     oram->leaves = malloc(capacity * sizeof *oram->leaves);
     oram->open = calloc(capacity, sizeof *oram->open);
     oram->open_count = 0;

@@ -65,10 +65,10 @@ void sl_cache_destroy(sl_cache *cache) {
     for (uint32_t n = 1; cache->entries && n <= cache->capacity && cache->entries[n].position; n++)
         sl_wipe(block_of(cache, n), SL_BLOCK_BYTES);
     pthread_mutex_destroy(&cache->mutex);
-    free(cache->buckets);
-    free(cache->entries);
-    free(cache->blocks);
-    free(cache);
+    sl_free(cache->buckets);
+    sl_free(cache->entries);
+    sl_free(cache->blocks);
+    sl_free(cache);
 }
 
 sl_cache_stats sl_cache_look(sl_cache *cache) {

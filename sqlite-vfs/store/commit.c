@@ -105,7 +105,7 @@ sl_status sl_txn_commit(sl_txn *txn, uint64_t *sequence) {
         sl_snapshot *state = calloc(1, sizeof *state);
         const sl_status status = state ? write_commit(txn, &state->tip) : sl_fail_nomem();
         if (status != SL_OK) {
-            free(state);
+            sl_free(state);
             txn->failure = status;
             sl_txn_discard(txn);
             return status;

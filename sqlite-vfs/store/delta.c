@@ -23,8 +23,8 @@ sl_status sl_delta_create(uint32_t capacity, sl_delta **out) {
     sl_delta *delta = malloc(sizeof *delta + ((size_t)capacity + 1) * sizeof(entry));
     uint32_t *buckets = calloc(capacity, sizeof *buckets);
     if (!delta || !buckets) {
-        free(delta);
-        free(buckets);
+        sl_free(delta);
+        sl_free(buckets);
         return sl_fail_nomem();
     }
     pthread_mutex_init(&delta->mutex, NULL);
@@ -46,8 +46,8 @@ void sl_delta_release(sl_delta *delta) {
         return;
     sl_wipe(delta->entries + 1, delta->count * sizeof(entry));
     pthread_mutex_destroy(&delta->mutex);
-    free(delta->buckets);
-    free(delta);
+    sl_free(delta->buckets);
+    sl_free(delta);
 }
 
 static uint32_t *bucket_of(const sl_delta *delta, uint64_t address) {

@@ -1,4 +1,5 @@
-/* The sizes and shared structures of the stored formats. docs/file-format.md is the specification.
+/* The sizes and shared structures of the stored formats. docs/internals/file-format.md is the
+ * specification.
  */
 #pragma once
 

@@ -96,7 +96,7 @@ void sl_store_close(sl_store *store) {
             sl_space_release(store->blocks.space, state->retired, 0, NULL);
         sl_delta_release(state->view.delta);
         sl_wipe(&state->view, sizeof state->view);
-        free(state);
+        sl_free(state);
     }
     sl_delta_release(store->txn.view.delta);
     sl_writer_free(&store->txn.map_blocks);
@@ -109,7 +109,7 @@ void sl_store_close(sl_store *store) {
     pthread_mutex_destroy(&store->mutex);
     sl_forget_key();
     sl_wipe(store, sizeof *store);
-    free(store);
+    sl_free(store);
 }
 
 const uint8_t *sl_store_id(const sl_store *store) {

@@ -190,7 +190,7 @@ sl_status sl_store_recover(sl_store *store, const sl_counter_value *named) {
     store->counter_value = *named;
     const sl_status status = recover_from(store, slots, named);
     sl_wipe(slots, 2 * sizeof *slots);
-    free(slots);
+    sl_free(slots);
     return status;
 }
 

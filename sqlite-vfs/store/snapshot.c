@@ -94,5 +94,5 @@ void sl_snapshot_collect(sl_snapshot *snapshot) {
     snapshot->newer->older = older;
     sl_delta_release(snapshot->view.delta);
     sl_wipe(&snapshot->view, sizeof snapshot->view);
-    free(snapshot);
+    sl_free(snapshot);
 }

@@ -57,15 +57,15 @@ void sl_space_destroy(sl_space *space) {
         return;
     sl_space_abort(space);
     pthread_mutex_destroy(&space->mutex);
-    free(space->groups);
-    free(space);
+    sl_free(space->groups);
+    sl_free(space);
 }
 
 static sl_status reach(sl_space *space, size_t index) {
     if (index < space->group_count)
         return SL_OK;
     const size_t count = index + index / 4 + 16;
-    group *groups = realloc(space->groups, count * sizeof *groups);
+    group *groups = sl_resize(space->groups, count * sizeof *groups);
     if (!groups)
         return sl_fail_nomem();
     memset(groups + space->group_count, 0, (count - space->group_count) * sizeof *groups);
@@ -235,7 +235,7 @@ void sl_space_abort(sl_space *space) {
         make_free(space, undo->group, target->live & ~undo->blocks);
         target->live = undo->blocks;
         target->undo = NULL;
-        free(undo);
+        sl_free(undo);
     }
     pthread_mutex_unlock(&space->mutex);
 }
@@ -249,7 +249,7 @@ void sl_space_commit(sl_space *space, sl_retired **retired) {
         if (entry->blocks)
             push(retired, entry);
         else
-            free(entry);
+            sl_free(entry);
     }
     pthread_mutex_unlock(&space->mutex);
 }
@@ -263,7 +263,7 @@ void sl_space_release(sl_space *space, sl_retired *retired, uint64_t older_seque
             push(older, entry);
         } else {
             make_free(space, entry->group, entry->blocks);
-            free(entry);
+            sl_free(entry);
         }
     }
     pthread_mutex_unlock(&space->mutex);

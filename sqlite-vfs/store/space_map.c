@@ -94,7 +94,7 @@ sl_status sl_space_map_save(sl_txn *txn) {
         return sl_fail_nomem();
     *volume = (sl_volume){.size_bytes = count * SL_BLOCK_BYTES};
     const sl_status status = write_map(blocks, &volume->tree, changes, count);
-    free(changes);
+    sl_free(changes);
     SL_TRY(status);
     sl_writer_free(&txn->map_blocks);
     return sl_tree_walk(blocks, &volume->tree, note_new_block, &txn->map_blocks);

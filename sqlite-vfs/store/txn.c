@@ -82,7 +82,7 @@ sl_status sl_txn_merge(sl_txn *txn) {
     SL_TRY(sl_delta_sorted(txn->view.delta, &changes, &count));
     const sl_status status = merge_sorted(txn, changes, count);
     sl_wipe(changes, count * sizeof *changes);
-    free(changes);
+    sl_free(changes);
     return status;
 }
 

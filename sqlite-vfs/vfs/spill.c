@@ -46,11 +46,11 @@ void sl_spill_destroy(sl_spill *spill) {
     if (!spill)
         return;
     for (size_t i = 0; i < SLOTS; i++)
-        free(spill->slots[i].block);
+        sl_free(spill->slots[i].block);
     sl_spill_destroy(spill->receipts);
     sl_file_close(spill->file);
     sl_wipe(spill->key, sizeof spill->key);
-    free(spill);
+    sl_free(spill);
 }
 
 uint64_t sl_spill_size(const sl_spill *spill) {

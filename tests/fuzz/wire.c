@@ -1,6 +1,6 @@
 /* All that an authenticated client can send, from its start-up message on, to a real instance in
  * the current directory. Every reply must be well framed. FUZZ_MODE may be `oblivious`. */
-#include "server/session/session.h"
+#include "server/admin/admin.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/stat.h>
@@ -76,6 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         .instance = instance,
         .user = {.name = "owner", .role = SL_ROLE_OWNER, .owner = &charter.owners[0]},
         .evict = evict_nobody,
+        .administer = sl_admin_run,
         .store = sl_instance_standing(instance).store,
     };
     sl_reader parameters;

@@ -6,4 +6,4 @@
 #include "server/sql/tokens.h"
 
 /* If the statement is one of them, writes SQLite's query for the same rows. */
-SL_RESULT sl_catalog_adapt(sl_token select, sl_writer *out);
+SL_RESULT sl_psql_adapt(sl_token select, sl_writer *out);

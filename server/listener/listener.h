@@ -1,7 +1,7 @@
 /* The main thread's loop: it accepts connections, watches them, and reports. */
 #pragma once
 
-#include "server/housekeeping.h"
+#include "server/listener/housekeeping.h"
 
 /* Runs until the housekeeping's `stop_fd` is readable. Then it dismisses every connection, and
  * returns once all have ended. */

@@ -1,4 +1,4 @@
-#include "server/report.h"
+#include "server/listener/report.h"
 
 #include "server/limits/meter.h"
 

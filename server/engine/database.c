@@ -1,11 +1,11 @@
 /* Two fences stand between SQL and the host. The authorizer refuses, by name, whatever would reach
  * a file, load code or affect other connections. Behind it, ours is the only VFS, and it opens
  * only one database. */
-#include "server/sql/database.h"
+#include "server/engine/database.h"
 
+#include "server/engine/fts5_depth.h"
+#include "server/engine/series.h"
 #include "server/limits/meter.h"
-#include "server/sql/fts5_depth.h"
-#include "server/sql/series.h"
 
 #include <malloc.h>
 #include <stdio.h>

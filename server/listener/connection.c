@@ -1,6 +1,7 @@
-#include "server/connection.h"
+#include "server/listener/connection.h"
 
 #include "common/socket.h"
+#include "server/admin/admin.h"
 #include "server/wire/tls.h"
 
 #define FAREWELL_MS 500
@@ -41,7 +42,7 @@ static uint32_t next_request(connection *client, sl_reader *body) {
     return 0;
 }
 
-static bool start_tls(connection *client, const sl_credentials *credentials) {
+static bool start_tls(connection *client, const sl_certificate *certificate) {
     sl_reader body;
     uint32_t code = next_request(client, &body);
     if (code == GSS_REQUEST)
@@ -51,7 +52,7 @@ static bool start_tls(connection *client, const sl_credentials *credentials) {
                                           "Sealite accepts only TLS; connect through "
                                           "`sealite shell` or `sealite exec`");
     return sl_socket_send(client->fd, "S", 1) == SL_OK &&
-           sl_tls_accept(client->fd, credentials, &client->tls) == SL_OK;
+           sl_tls_accept(client->fd, certificate, &client->tls) == SL_OK;
 }
 
 static bool identify(connection *client, sl_session *session, sl_reader *parameters) {
@@ -101,10 +102,11 @@ void sl_connection_serve(sl_seat *seat) {
     sl_session session = {.wire = &client.wire,
                           .instance = seat->instance,
                           .store = standing.store,
-                          .evict = sl_seats_evict};
+                          .evict = sl_seats_evict,
+                          .administer = sl_admin_run};
     sl_random(&session.cancel_key, sizeof session.cancel_key);
     sl_reader parameters;
-    const bool secure = start_tls(&client, standing.credentials);
+    const bool secure = start_tls(&client, standing.certificate);
     if (secure && identify(&client, &session, &parameters) && claim(&client, seat, &session.user) &&
         sl_session_start(&session, parameters)) {
         sl_seat_publish(seat, &session);

@@ -1,6 +1,6 @@
-#include "server/limits/watcher.h"
+#include "server/listener/watcher.h"
 
-#include "server/seats.h"
+#include "server/listener/seats.h"
 
 #include <poll.h>
 #include <sys/socket.h>

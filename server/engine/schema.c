@@ -1,7 +1,7 @@
 /* `user_version` counts the steps that have run. */
-#include "server/sql/schema.h"
+#include "server/engine/schema.h"
 
-#include "server/sql/database.h"
+#include "server/engine/database.h"
 
 #include <stdio.h>
 

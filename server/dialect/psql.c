@@ -1,6 +1,6 @@
 /* A query is known by how it begins, and only its arguments are taken from it. psql reads the
  * answers by position. A relation's id is its rowid in sqlite_schema, negated if temporary. */
-#include "server/dialect/catalog.h"
+#include "server/dialect/psql.h"
 
 #include <string.h>
 
@@ -116,7 +116,7 @@ static void put_arguments(sl_writer *out, sl_token select) {
     sl_put_text(out, "), ");
 }
 
-sl_status sl_catalog_adapt(sl_token select, sl_writer *out) {
+sl_status sl_psql_adapt(sl_token select, sl_writer *out) {
     for (size_t i = 0; i < SL_COUNT(queries); i++) {
         if (strncmp(select.text, queries[i].start, strlen(queries[i].start)) != 0 ||
             sl_token_ends_statement(sl_token_find(select, "pg_catalog")) ||

@@ -1,8 +1,8 @@
-#include "server/listener.h"
+#include "server/listener/listener.h"
 
 #include "common/host_file.h"
-#include "server/report.h"
-#include "server/seats.h"
+#include "server/listener/report.h"
+#include "server/listener/seats.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
-#include "server/seats.h"
+#include "server/listener/seats.h"
 
-#include "server/connection.h"
+#include "server/listener/connection.h"
 
 #include <sodium.h>
 #include <string.h>

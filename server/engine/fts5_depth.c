@@ -1,7 +1,7 @@
 /* FTS5 in SQLite 3.40 recurses once for each NOT of a query, with no limit and no allocation. No
  * interface shows that query, except the module's own. So this file stands between the shared
  * library and its own call that registers the module, and looks at each query first. */
-#include "server/sql/fts5_depth.h"
+#include "server/engine/fts5_depth.h"
 
 #include "server/limits/meter.h"
 

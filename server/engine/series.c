@@ -1,4 +1,6 @@
-#include "server/sql/series.h"
+#include "server/engine/series.h"
+
+#include "common/memory.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,7 +33,7 @@ static int series_connect(sqlite3 *db, void *context, int count, const char *con
 }
 
 static int series_disconnect(sqlite3_vtab *table) {
-    free(table);
+    sl_free(table);
     return SQLITE_OK;
 }
 
@@ -72,7 +74,7 @@ static int series_open(sqlite3_vtab *table, sqlite3_vtab_cursor **out) {
 }
 
 static int series_close(sqlite3_vtab_cursor *base) {
-    free(base);
+    sl_free(base);
     return SQLITE_OK;
 }
 

@@ -1,4 +1,4 @@
-#include "server/housekeeping.h"
+#include "server/listener/housekeeping.h"
 
 #include <errno.h>
 #include <poll.h>
