@@ -18,7 +18,7 @@ from setuptools.command.build_py import build_py
 PRODUCTS = ["build/sealite-server", "build/libsealite_shell.so", "build/libsealite_vfs.so"]
 FAILED = """
 error: Sealite's server, shell library and extension did not compile; the cause is above.
-They need make and the libraries that docs/install.md lists.
+They need make and the libraries that docs/guide/install.md lists.
 To install the Python client without them, set SEALITE_COMPILE=0.
 """
 

@@ -1,4 +1,4 @@
-"""Sealite's benchmarks. docs/benchmarks.md gives the method."""
+"""Sealite's benchmarks. docs/reference/benchmarks.md gives the method."""
 
 from pathlib import Path
 

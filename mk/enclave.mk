@@ -1,4 +1,4 @@
-# `make SGX=1`: the signed enclave, and its MRENCLAVE. docs/operations.md has the steps around it.
+# `make SGX=1`: the signed enclave, and its MRENCLAVE. docs/guide/operations.md has the steps around it.
 
 CHARTER ?= charter.toml
 ENCLAVE ?= build/enclave

@@ -9,7 +9,7 @@ _PACKAGED = Path(__file__).resolve().with_name("_parts")  # Made by setup.py.
 _CHECKOUT = None if _PACKAGED.is_dir() else _PACKAGED.parents[2]
 _REINSTALL = (
     "this installation is the Python client alone. Install a C compiler and the other packages "
-    "that docs/install.md lists, then run `SEALITE_COMPILE=1 pip install --force-reinstall "
+    "that docs/guide/install.md lists, then run `SEALITE_COMPILE=1 pip install --force-reinstall "
     "--no-cache-dir SOURCE`, where SOURCE is Sealite's folder or git+URL"
 )
 

@@ -1,4 +1,4 @@
-# Plays all but Alice for docs/operations.md: the other owners, the host, and SGX, by simulation.
+# Plays all but Alice for docs/guide/operations.md: the other owners, the host, and SGX, by simulation.
 
 export SEALITE_PROFILE=alice.toml
 useradd() { :; }

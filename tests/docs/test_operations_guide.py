@@ -1,4 +1,4 @@
-"""docs/operations.md from its first command to its last, on real etcd and simulated SGX."""
+"""docs/guide/operations.md from its first command to its last, on real etcd and simulated SGX."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,7 @@ IN_THE_TEST = {
 
 
 def test_the_guide_leads_through_a_whole_life(tmp_path):
-    script = script_of(CHECKOUT / "docs" / "operations.md")
+    script = script_of(CHECKOUT / "docs/guide/operations.md")
     for pattern, replacement in IN_THE_TEST.items():
         script = re.sub(pattern, replacement, script)
     cast = Path(__file__).with_name("operations_cast.sh").read_text()

@@ -8,7 +8,7 @@ import pytest
 from support import CHECKOUT
 from support.manual import BLOCK, run_script, script_of
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
 
 class Page(NamedTuple):

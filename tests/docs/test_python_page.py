@@ -1,4 +1,4 @@
-"""The examples in docs/python.md, on an instance in demo/."""
+"""The examples in docs/guide/python.md, on an instance in demo/."""
 
 import re
 
@@ -9,7 +9,7 @@ def test_the_examples_run(make_instance, tmp_path, monkeypatch, capsys):
     make_instance(directory=tmp_path / "demo").start()
     monkeypatch.chdir(tmp_path)
     names = {}
-    page = (CHECKOUT / "docs/python.md").read_text()
+    page = (CHECKOUT / "docs/guide/python.md").read_text()
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert capsys.readouterr().out.split() == ["[('sealed',)]", "sum(n)", "0", "6"]

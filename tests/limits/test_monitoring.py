@@ -80,9 +80,9 @@ def test_metrics_follow_the_work(tmp_path, runtime):
         assert (facts["connections"], facts["refusals"]["value_size"]) == (2, 1)
         assert re.search(r"connections +2\n", sealite_here("status", server.directory))
 
-        docs = (CHECKOUT / "docs/monitoring.md").read_text()
+        docs = (CHECKOUT / "docs/guide/monitoring.md").read_text()
         assert [name for name in re.findall(r"TYPE (\w+)", text) if f"`{name}`" not in docs] == []
-        docs = (CHECKOUT / "docs/limits.md").read_text()
+        docs = (CHECKOUT / "docs/reference/limits.md").read_text()
         assert [kind for kind in facts["refusals"] if f"| `{kind}` |" not in docs] == []
 
 

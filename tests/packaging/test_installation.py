@@ -36,9 +36,9 @@ def from_wheel(make_environment, wheel):
 
 @pytest.fixture(scope="session")
 def from_git(make_environment, repository):
-    """By the commands in docs/install.md. The environment has its dependencies already."""
+    """By the commands in docs/guide/install.md. The environment has its dependencies already."""
     user = make_environment()
-    script = script_of(CHECKOUT / "docs" / "install.md")
+    script = script_of(CHECKOUT / "docs/guide/install.md")
     script = script.replace("python3 -m venv", f"{sys.executable} -m venv")
     (user.directory / "sealite").symlink_to("venv")
     script = script.replace("venv ~/sealite", "venv ~/venv")

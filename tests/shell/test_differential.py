@@ -63,7 +63,7 @@ def test_script_with_one_sqlite_on_both_sides(compare, name):
 
 @pytest.mark.parametrize("version", ["system"])
 def test_the_scenarios_use_every_command_that_the_manual_promises():
-    manual = (CHECKOUT / "docs" / "shell.md").read_text()
+    manual = (CHECKOUT / "docs/guide/shell.md").read_text()
     promised = re.findall(r"`(\.\w+)`", manual.partition("## What works\n\n")[2].split("\n\n")[0])
     used = {word for path in SCENARIOS for word in path.read_text(encoding="utf-8").split()}
     assert ".dump" in promised

@@ -1,4 +1,5 @@
-/* Runs the production store on a simulated disk and counter. docs/testing.md describes it. */
+/* Runs the production store on a simulated disk and counter. docs/internals/testing.md describes
+ * it. */
 #include "tests/simulator/chance.h"
 #include "tests/simulator/tally.h"
 #include "tests/simulator/upkeep.h"

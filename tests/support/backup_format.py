@@ -1,4 +1,4 @@
-"""A reader of backups that follows docs/file-format.md and shares no code with Sealite."""
+"""A reader of backups that follows docs/internals/file-format.md and shares no code with Sealite."""
 
 import functools
 import operator

@@ -1,4 +1,4 @@
-"""Reads the key slots as docs/file-format.md describes them, to get at a server's master key."""
+"""Reads the key slots as docs/internals/file-format.md describes them, to get at a server's master key."""
 
 import hashlib
 import struct

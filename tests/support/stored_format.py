@@ -1,4 +1,4 @@
-"""A reader of the stored formats that follows docs/file-format.md and shares no code with Sealite.
+"""A reader of the stored formats that follows docs/internals/file-format.md and shares no code with Sealite.
 
 Without the master key it reads the counter and the clear part of each link, which is enough to
 find the anchored root and log records.

@@ -131,7 +131,7 @@ def test_the_manual_s_examples(server, tmp_path):
     make_database(tmp_path / "shop.db", "create table shop as select 1")
     (tmp_path / "backup.sql").write_text("create table backup as select 2;")
     (tmp_path / "March orders.csv").write_text("v\n3\n")
-    manual = (CHECKOUT / "docs/import-export.md").read_text()
+    manual = (CHECKOUT / "docs/guide/import-export.md").read_text()
     path = environment({"PATH": f"{SEALITE.parent}:{os.environ['PATH']}"})
     for language, program in ("sh", ["sh", "-e"]), ("python", [sys.executable]):
         [code] = re.findall(rf"```{language}\n(.*?)```", manual, re.DOTALL)

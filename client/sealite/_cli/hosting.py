@@ -61,7 +61,7 @@ def add_operation_options(parser: argparse.ArgumentParser) -> None:
         type=_limit,
         action="append",
         default=[],
-        help="such as connections=100, memory=512MiB or statement_time=30s; see docs/limits.md",
+        help="such as connections=100, memory=512MiB or statement_time=30s; see docs/reference/limits.md",
     )
     parser.add_argument(
         "--metrics",

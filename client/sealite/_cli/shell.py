@@ -74,7 +74,7 @@ def _preloadable(library: Path, sqlite3: str, directory: Path) -> Path:
     loaded = _loaded_libraries(sqlite3, preload=str(link))
     if missing := re.findall(r"(\S+) => not found", loaded):
         raise ConfigurationError(
-            f"the shell needs {', '.join(missing)}; install the packages that docs/install.md lists"
+            f"the shell needs {', '.join(missing)}; install the packages that docs/guide/install.md lists"
         )
     if f"{link} (" not in loaded:
         raise ConfigurationError(

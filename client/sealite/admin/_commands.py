@@ -1,4 +1,4 @@
-"""The SEALITE commands, one method for each. docs/protocol.md lists them."""
+"""The SEALITE commands, one method for each. docs/reference/protocol.md lists them."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
