@@ -33,7 +33,7 @@ static sl_status on_progress(void *context, uint64_t checked, uint64_t total) {
 }
 
 static sl_status describe(verification *run, const sl_damage *damage, sqlite3_str *out) {
-    sqlite3_str_appendf(out, "block %llu: %s", (unsigned long long)damage->position,
+    sqlite3_str_appendf(out, "block %llu: %s", (unsigned long long)damage->address,
                         damage->is_node ? "the page map of " : "");
     if (damage->volume != SL_VOLUME_DATABASE) {
         sqlite3_str_appendall(out, damage->volume == SL_VOLUME_SPACE      ? "the space map"

@@ -4,17 +4,17 @@
 #include <string.h>
 
 sl_status sl_blocks_fetch(sl_blocks *blocks, const sl_ref *ref, uint8_t out[SL_BLOCK_BYTES]) {
-    SL_TRY(sl_file_read(blocks->file, ref->position * SL_BLOCK_BYTES, out, SL_BLOCK_BYTES, NULL));
+    SL_TRY(sl_file_read(blocks->file, ref->address * SL_BLOCK_BYTES, out, SL_BLOCK_BYTES, NULL));
     const sl_status status = sl_unseal((sl_cipher){.key = ref->key}, out, SL_BLOCK_BYTES, ref->tag);
     if (status == SL_TAMPER)
         return sl_fail(SL_TAMPER, "block %" PRIu64 " of the data file was changed or is missing",
-                       ref->position);
+                       ref->address);
     return status;
 }
 
 sl_status sl_blocks_read(sl_blocks *blocks, const sl_ref *ref, size_t offset, void *out,
                          size_t size) {
-    if (ref->position == 0) {
+    if (ref->address == 0) {
         memset(out, 0, size);
         return SL_OK;
     }
@@ -66,12 +66,11 @@ sl_status sl_blocks_write(sl_blocks *blocks, const uint8_t block[SL_BLOCK_BYTES]
                 sl_space_find_run(blocks->space, blocks->expected, blocks->file_blocks);
         blocks->expected--;
     }
-    SL_TRY(sl_space_allocate(blocks->space, &blocks->vacant, &ref->position));
-    if (blocks->run_count == SL_RUN_BLOCKS ||
-        ref->position != blocks->run_start + blocks->run_count)
+    SL_TRY(sl_space_allocate(blocks->space, &blocks->vacant, &ref->address));
+    if (blocks->run_count == SL_RUN_BLOCKS || ref->address != blocks->run_start + blocks->run_count)
         SL_TRY(write_run(blocks));
     if (blocks->run_count == 0)
-        blocks->run_start = ref->position;
+        blocks->run_start = ref->address;
 
     sl_blocks_draw(blocks, ref->key);
     ref->birth = blocks->birth;

@@ -11,8 +11,8 @@
 #define LUCKY_MISS 32 /* one in so many gets in, or a bucket's blocks could keep each other out */
 
 typedef struct {
-    uint64_t position;         /* 0 if the entry is unused */
-    uint8_t tag[SL_TAG_BYTES]; /* tells apart the blocks that have had this position */
+    uint64_t address;          /* 0 if the entry is unused */
+    uint8_t tag[SL_TAG_BYTES]; /* tells apart the blocks that have had this address */
     uint32_t next;             /* in its bucket */
     uint32_t credit;           /* how many more sweeps of the clock it survives unused */
     sl_block_name name;        /* as which it was last read, or zeros */
@@ -20,8 +20,8 @@ typedef struct {
 
 typedef struct {
     uint32_t first;
-    uint32_t refused; /* the position of the latest block that was turned away, cut short */
-    uint32_t named;   /* the entry last read under an address that falls here */
+    uint32_t refused; /* the address of the latest block that was turned away, cut short */
+    uint32_t named;   /* the entry last read under a block id that falls here */
 } bucket;
 
 /* Entries are numbered from 1, so that 0 ends a bucket. */
@@ -62,7 +62,7 @@ static uint8_t *block_of(const sl_cache *cache, uint32_t number) {
 void sl_cache_destroy(sl_cache *cache) {
     if (!cache)
         return;
-    for (uint32_t n = 1; cache->entries && n <= cache->capacity && cache->entries[n].position; n++)
+    for (uint32_t n = 1; cache->entries && n <= cache->capacity && cache->entries[n].address; n++)
         sl_wipe(block_of(cache, n), SL_BLOCK_BYTES);
     pthread_mutex_destroy(&cache->mutex);
     sl_free(cache->buckets);
@@ -78,14 +78,14 @@ sl_cache_stats sl_cache_look(sl_cache *cache) {
     return stats;
 }
 
-static bucket *bucket_of(sl_cache *cache, uint64_t position) {
-    return &cache->buckets[(uint32_t)position % cache->capacity];
+static bucket *bucket_of(sl_cache *cache, uint64_t address) {
+    return &cache->buckets[(uint32_t)address % cache->capacity];
 }
 
-/* The link that holds the number of the entry for `position`, or the 0 that ends its bucket. */
-static uint32_t *find(sl_cache *cache, uint64_t position) {
-    uint32_t *link = &bucket_of(cache, position)->first;
-    while (*link != 0 && cache->entries[*link].position != position)
+/* The link that holds the number of the entry for `address`, or the 0 that ends its bucket. */
+static uint32_t *find(sl_cache *cache, uint64_t address) {
+    uint32_t *link = &bucket_of(cache, address)->first;
+    while (*link != 0 && cache->entries[*link].address != address)
         link = &cache->entries[*link].next;
     return link;
 }
@@ -98,15 +98,15 @@ static uint32_t evict(sl_cache *cache) {
             candidate->credit--;
             continue;
         }
-        if (candidate->position != 0)
-            *find(cache, candidate->position) = candidate->next;
+        if (candidate->address != 0)
+            *find(cache, candidate->address) = candidate->next;
         return cache->hand;
     }
 }
 
 bool sl_cache_get(sl_cache *cache, const sl_ref *ref, size_t offset, void *out, size_t size) {
     pthread_mutex_lock(&cache->mutex);
-    const uint32_t number = *find(cache, ref->position);
+    const uint32_t number = *find(cache, ref->address);
     entry *found = &cache->entries[number];
     const bool hit = number != 0 && memcmp(found->tag, ref->tag, SL_TAG_BYTES) == 0;
     cache->stats.hits += hit;
@@ -121,11 +121,11 @@ bool sl_cache_get(sl_cache *cache, const sl_ref *ref, size_t offset, void *out, 
 
 void sl_cache_put(sl_cache *cache, const sl_ref *ref, const uint8_t *block) {
     pthread_mutex_lock(&cache->mutex);
-    uint32_t number = *find(cache, ref->position);
+    uint32_t number = *find(cache, ref->address);
     if (number == 0) {
         number = evict(cache);
-        cache->entries[number] = (entry){.position = ref->position};
-        *find(cache, ref->position) = number;
+        cache->entries[number] = (entry){.address = ref->address};
+        *find(cache, ref->address) = number;
     }
     entry *target = &cache->entries[number];
     memcpy(target->tag, ref->tag, SL_TAG_BYTES);
@@ -137,12 +137,12 @@ void sl_cache_put(sl_cache *cache, const sl_ref *ref, const uint8_t *block) {
 
 void sl_cache_offer(sl_cache *cache, const sl_ref *ref, const uint8_t *block) {
     pthread_mutex_lock(&cache->mutex);
-    uint32_t *refused = &bucket_of(cache, ref->position)->refused;
-    const bool full = cache->entries[cache->capacity].position != 0;
+    uint32_t *refused = &bucket_of(cache, ref->address)->refused;
+    const bool full = cache->entries[cache->capacity].address != 0;
     const bool wanted =
-        !full || *refused == (uint32_t)ref->position || cache->stats.misses % LUCKY_MISS == 0;
+        !full || *refused == (uint32_t)ref->address || cache->stats.misses % LUCKY_MISS == 0;
     if (!wanted)
-        *refused = (uint32_t)ref->position;
+        *refused = (uint32_t)ref->address;
     pthread_mutex_unlock(&cache->mutex);
     if (wanted)
         sl_cache_put(cache, ref, block);
@@ -151,9 +151,9 @@ void sl_cache_offer(sl_cache *cache, const sl_ref *ref, const uint8_t *block) {
 bool sl_cache_get_named(sl_cache *cache, sl_block_name name, size_t offset, void *out,
                         size_t size) {
     pthread_mutex_lock(&cache->mutex);
-    const uint32_t number = bucket_of(cache, name.address)->named;
+    const uint32_t number = bucket_of(cache, name.block_id)->named;
     entry *found = &cache->entries[number];
-    const bool hit = found->name.address == name.address && found->name.version == name.version;
+    const bool hit = found->name.block_id == name.block_id && found->name.version == name.version;
     if (hit) {
         cache->stats.hits++;
         found->credit = HIT_CREDIT;
@@ -165,10 +165,10 @@ bool sl_cache_get_named(sl_cache *cache, sl_block_name name, size_t offset, void
 
 void sl_cache_name(sl_cache *cache, const sl_ref *ref, sl_block_name name) {
     pthread_mutex_lock(&cache->mutex);
-    const uint32_t number = *find(cache, ref->position);
+    const uint32_t number = *find(cache, ref->address);
     if (number != 0 && memcmp(cache->entries[number].tag, ref->tag, SL_TAG_BYTES) == 0) {
         cache->entries[number].name = name;
-        bucket_of(cache, name.address)->named = number;
+        bucket_of(cache, name.block_id)->named = number;
     }
     pthread_mutex_unlock(&cache->mutex);
 }

@@ -27,7 +27,7 @@ void sl_cache_offer(sl_cache *cache, const sl_ref *ref, const uint8_t *block);
 
 /* A block of a volume, for as long as that has this version. */
 typedef struct {
-    uint64_t address;
+    uint64_t block_id;
     uint64_t version;
 } sl_block_name;
 

@@ -26,7 +26,7 @@ sl_status sl_store_compact(sl_store *store, sl_patience patience) {
         const uint64_t allowed = allowed_holes(store);
         if (usage.live_end <= usage.busy_count + allowed)
             break;
-        sl_sweep at = {.position_limit = usage.busy_count + allowed / 2,
+        sl_sweep at = {.address_limit = usage.busy_count + allowed / 2,
                        .volume = SL_VOLUME_SPACE + 1};
         while (at.volume < SL_VOLUMES)
             SL_TRY(sl_sweep_step(store, patience, &at));

@@ -50,22 +50,22 @@ void sl_delta_release(sl_delta *delta) {
     sl_free(delta);
 }
 
-static uint32_t *bucket_of(const sl_delta *delta, uint64_t address) {
-    return &delta->buckets[(address * UINT64_C(0x9e3779b97f4a7c15) >> 32) % delta->capacity];
+static uint32_t *bucket_of(const sl_delta *delta, uint64_t block_id) {
+    return &delta->buckets[(block_id * UINT64_C(0x9e3779b97f4a7c15) >> 32) % delta->capacity];
 }
 
-static uint32_t find(const sl_delta *delta, uint32_t count, uint64_t address) {
-    uint32_t number = *bucket_of(delta, address);
-    while (number != 0 && (number > count || delta->entries[number].change.address != address))
+static uint32_t find(const sl_delta *delta, uint32_t count, uint64_t block_id) {
+    uint32_t number = *bucket_of(delta, block_id);
+    while (number != 0 && (number > count || delta->entries[number].change.block_id != block_id))
         number = delta->entries[number].older;
     return number;
 }
 
-bool sl_delta_find(sl_delta *delta, uint32_t count, uint64_t address, sl_ref *ref) {
+bool sl_delta_find(sl_delta *delta, uint32_t count, uint64_t block_id, sl_ref *ref) {
     if (count == 0)
         return false;
     pthread_mutex_lock(&delta->mutex);
-    const uint32_t number = find(delta, count, address);
+    const uint32_t number = find(delta, count, block_id);
     if (number != 0)
         *ref = delta->entries[number].change.ref;
     pthread_mutex_unlock(&delta->mutex);
@@ -78,7 +78,7 @@ const sl_change *sl_delta_at(const sl_delta *delta, uint32_t index) {
 
 void sl_delta_append(sl_delta *delta, const sl_change *change) {
     pthread_mutex_lock(&delta->mutex);
-    uint32_t *bucket = bucket_of(delta, change->address);
+    uint32_t *bucket = bucket_of(delta, change->block_id);
     delta->entries[++delta->count] = (entry){.change = *change, .older = *bucket};
     *bucket = delta->count;
     pthread_mutex_unlock(&delta->mutex);
@@ -88,14 +88,14 @@ void sl_delta_rewind(sl_delta *delta, uint32_t count) {
     pthread_mutex_lock(&delta->mutex);
     for (; delta->count > count; delta->count--) {
         const entry *last = &delta->entries[delta->count];
-        *bucket_of(delta, last->change.address) = last->older;
+        *bucket_of(delta, last->change.block_id) = last->older;
     }
     pthread_mutex_unlock(&delta->mutex);
 }
 
-static int by_address(const void *a, const void *b) {
-    const uint64_t left = ((const sl_change *)a)->address;
-    const uint64_t right = ((const sl_change *)b)->address;
+static int by_block_id(const void *a, const void *b) {
+    const uint64_t left = ((const sl_change *)a)->block_id;
+    const uint64_t right = ((const sl_change *)b)->block_id;
     return (left > right) - (left < right);
 }
 
@@ -106,9 +106,9 @@ sl_status sl_delta_sorted(sl_delta *delta, sl_change **changes, size_t *count) {
     *count = 0;
     for (uint32_t number = 1; number <= delta->count; number++) {
         const sl_change *change = &delta->entries[number].change;
-        if (find(delta, delta->count, change->address) == number)
+        if (find(delta, delta->count, change->block_id) == number)
             (*changes)[(*count)++] = *change;
     }
-    qsort(*changes, *count, sizeof **changes, by_address);
+    qsort(*changes, *count, sizeof **changes, by_block_id);
     return SL_OK;
 }

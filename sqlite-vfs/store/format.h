@@ -38,7 +38,7 @@ enum {
 
 /* Everything needed to find, authenticate and decrypt one block. All zeros is a block of zeros. */
 typedef struct {
-    uint64_t position;         /* in blocks; never 0 for a real block, since the log is there */
+    uint64_t address;          /* the block's number in the data file; 0 is the log's */
     uint64_t birth;            /* no state with a lower sequence contains the block */
     uint8_t key[SL_KEY_BYTES]; /* used once, so no rollback can make a nonce repeat */
     uint8_t tag[SL_TAG_BYTES]; /* kept out of the block, so no other version of it passes */
@@ -59,8 +59,8 @@ typedef struct {
 
 /* One block of one volume gets a new reference. */
 typedef struct {
-    uint64_t address;
-    uint64_t old_position; /* of the block that it replaces, so that replay needs no page map */
+    uint64_t block_id;
+    uint64_t old_address; /* of the block that it replaces, so that replay needs no page map */
     sl_ref ref;
 } sl_change;
 
@@ -73,17 +73,18 @@ static inline bool sl_format_is_known(unsigned version, unsigned suite) {
            suite == SL_CIPHER_SUITE;
 }
 
-/* An address orders blocks by volume, then by index. */
-static inline uint64_t sl_address(unsigned volume, uint64_t index) {
+/* A block id says which block of which volume, wherever that is stored. It orders blocks by volume,
+ * then by index. */
+static inline uint64_t sl_block_id(unsigned volume, uint64_t index) {
     return (uint64_t)volume << 56 | index;
 }
 
-static inline unsigned sl_address_volume(uint64_t address) {
-    return (unsigned)(address >> 56);
+static inline unsigned sl_block_id_volume(uint64_t block_id) {
+    return (unsigned)(block_id >> 56);
 }
 
-static inline uint64_t sl_address_index(uint64_t address) {
-    return address & ((UINT64_C(1) << 56) - 1);
+static inline uint64_t sl_block_id_index(uint64_t block_id) {
+    return block_id & ((UINT64_C(1) << 56) - 1);
 }
 
 static inline uint64_t sl_blocks_for(uint64_t bytes) {
@@ -91,14 +92,14 @@ static inline uint64_t sl_blocks_for(uint64_t bytes) {
 }
 
 static inline void sl_put_ref(sl_writer *writer, const sl_ref *ref) {
-    sl_put_u64(writer, ref->position);
+    sl_put_u64(writer, ref->address);
     sl_put_u64(writer, ref->birth);
     sl_put_bytes(writer, ref->key, SL_KEY_BYTES);
     sl_put_bytes(writer, ref->tag, SL_TAG_BYTES);
 }
 
 static inline void sl_get_ref(sl_reader *reader, sl_ref *ref) {
-    ref->position = sl_get_u64(reader);
+    ref->address = sl_get_u64(reader);
     ref->birth = sl_get_u64(reader);
     sl_get_bytes(reader, ref->key, SL_KEY_BYTES);
     sl_get_bytes(reader, ref->tag, SL_TAG_BYTES);

@@ -63,7 +63,7 @@ struct sl_txn {
     sl_writer map_blocks; /* as the store's, for the checkpoint being written */
 
     size_t dirty_count; /* changed blocks that are still in memory */
-    uint64_t dirty_addresses[SL_DIRTY_MAX_BLOCKS];
+    uint64_t dirty_ids[SL_DIRTY_MAX_BLOCKS];
     uint8_t dirty[SL_DIRTY_MAX_BLOCKS][SL_BLOCK_BYTES];
 };
 
@@ -78,7 +78,7 @@ struct sl_store {
     sl_txn txn;
     uint8_t key[SL_KEY_BYTES];
     sl_envelope envelope;
-    sl_writer map_blocks; /* the position and birth of each block of the head's space map */
+    sl_writer map_blocks; /* the address and birth of each block of the head's space map */
 
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t progress;
@@ -129,15 +129,15 @@ static inline uint64_t sl_record_offset(const sl_store *store, const sl_chain_ti
 }
 
 /* snapshot.c */
-SL_RESULT sl_view_find(sl_store *store, const sl_view *view, uint64_t address, sl_ref *ref);
-SL_RESULT sl_view_read(sl_store *store, const sl_view *view, uint64_t address, size_t offset,
+SL_RESULT sl_view_find(sl_store *store, const sl_view *view, uint64_t block_id, sl_ref *ref);
+SL_RESULT sl_view_read(sl_store *store, const sl_view *view, uint64_t block_id, size_t offset,
                        void *out, size_t size);
 
 /* With the mutex held: frees a state if it is older than the anchored one and nobody reads it. */
 void sl_snapshot_collect(sl_snapshot *snapshot);
 
 /* txn.c */
-SL_RESULT sl_txn_edit(sl_txn *txn, uint64_t address, bool keep_content, uint8_t **block);
+SL_RESULT sl_txn_edit(sl_txn *txn, uint64_t block_id, bool keep_content, uint8_t **block);
 SL_RESULT sl_txn_record(sl_txn *txn, const sl_change *change);
 SL_RESULT sl_txn_flush(sl_txn *txn);
 SL_RESULT sl_txn_merge(sl_txn *txn);
@@ -158,9 +158,9 @@ SL_RESULT sl_log_blank(sl_file *file, uint64_t blocks);
 
 /* sweep.c: a pass over all volumes that rewrites some of their blocks. */
 typedef struct {
-    uint64_t position_limit; /* those that lie here or later */
-    uint64_t born_before;    /* and those that are older than this sequence */
-    unsigned volume;         /* how far it has come: SL_VOLUMES at the end */
+    uint64_t address_limit; /* those that lie here or later */
+    uint64_t born_before;   /* and those that are older than this sequence */
+    unsigned volume;        /* how far it has come: SL_VOLUMES at the end */
     uint64_t index;
 } sl_sweep;
 
@@ -168,7 +168,7 @@ SL_RESULT sl_sweep_step(sl_store *store, sl_patience patience, sl_sweep *at);
 
 /* space_map.c */
 SL_RESULT sl_space_map_load(sl_store *store, const sl_volume volumes[SL_VOLUMES]);
-SL_RESULT sl_space_map_mark(sl_store *store, uint64_t position, bool used);
+SL_RESULT sl_space_map_mark(sl_store *store, uint64_t address, bool used);
 SL_RESULT sl_space_map_save(sl_txn *txn);
 
 /* anchor.c: with the mutex held, puts rule 6 into force. The latest message is the cause. */

@@ -91,8 +91,8 @@ static void put_body(sl_writer *writer, const sl_link *link) {
     }
     sl_put_u16(writer, (uint16_t)link->change_count);
     for (size_t i = 0; i < link->change_count; i++) {
-        sl_put_u64(writer, link->changes[i].address);
-        sl_put_u64(writer, link->changes[i].old_position);
+        sl_put_u64(writer, link->changes[i].block_id);
+        sl_put_u64(writer, link->changes[i].old_address);
         sl_put_ref(writer, &link->changes[i].ref);
     }
 }
@@ -103,7 +103,7 @@ static bool get_root_body(sl_reader *reader, sl_link *link) {
         sl_tree *tree = &link->volumes[v].tree;
         tree->height = sl_get_u8(reader);
         sl_get_ref(reader, &tree->root);
-        if (tree->height > SL_HEIGHT_MAX || (tree->height == 0) != (tree->root.position == 0))
+        if (tree->height > SL_HEIGHT_MAX || (tree->height == 0) != (tree->root.address == 0))
             return false;
     }
     return link->log_records > 0 && link->log_records <= SL_LOG_RECORDS_MAX;
@@ -115,12 +115,12 @@ static bool get_record_body(sl_reader *reader, sl_link *link) {
         return false;
     for (size_t i = 0; i < link->change_count; i++) {
         sl_change *change = &link->changes[i];
-        change->address = sl_get_u64(reader);
-        change->old_position = sl_get_u64(reader);
+        change->block_id = sl_get_u64(reader);
+        change->old_address = sl_get_u64(reader);
         sl_get_ref(reader, &change->ref);
-        const unsigned volume = sl_address_volume(change->address);
+        const unsigned volume = sl_block_id_volume(change->block_id);
         if (volume == SL_VOLUME_SPACE || volume >= SL_VOLUMES ||
-            sl_address_index(change->address) >= SL_VOLUME_MAX_BLOCKS)
+            sl_block_id_index(change->block_id) >= SL_VOLUME_MAX_BLOCKS)
             return false;
     }
     return true;

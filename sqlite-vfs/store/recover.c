@@ -153,8 +153,8 @@ static sl_status restore_space(sl_store *store) {
     SL_TRY(sl_space_map_load(store, view->volumes));
     for (uint32_t i = 0; i < view->delta_count; i++) {
         const sl_change *change = sl_delta_at(view->delta, i);
-        SL_TRY(sl_space_map_mark(store, change->old_position, false));
-        SL_TRY(sl_space_map_mark(store, change->ref.position, true));
+        SL_TRY(sl_space_map_mark(store, change->old_address, false));
+        SL_TRY(sl_space_map_mark(store, change->ref.address, true));
     }
     if (size_bytes / SL_BLOCK_BYTES < sl_space_measure(store->blocks.space).live_end)
         return sl_fail(SL_TAMPER, "the data file was cut short or is missing");

@@ -45,7 +45,7 @@ static sl_status blank_log(sl_txn *txn) {
 
 sl_status sl_store_reseal(sl_store *store, sl_patience patience, sl_progress progress) {
     sl_sweep at = {
-        .position_limit = UINT64_MAX,
+        .address_limit = UINT64_MAX,
         .born_before = sl_store_position(store).sequence + 1,
         .volume = SL_VOLUME_SPACE + 1, /* each checkpoint rewrites the space map */
     };

@@ -3,28 +3,28 @@
 
 #include <stdlib.h>
 
-sl_status sl_view_find(sl_store *store, const sl_view *view, uint64_t address, sl_ref *ref) {
-    if (sl_delta_find(view->delta, view->delta_count, address, ref))
+sl_status sl_view_find(sl_store *store, const sl_view *view, uint64_t block_id, sl_ref *ref) {
+    if (sl_delta_find(view->delta, view->delta_count, block_id, ref))
         return SL_OK;
-    return sl_tree_find(&store->blocks, &view->volumes[sl_address_volume(address)].tree,
-                        sl_address_index(address), 0, ref);
+    return sl_tree_find(&store->blocks, &view->volumes[sl_block_id_volume(block_id)].tree,
+                        sl_block_id_index(block_id), 0, ref);
 }
 
-sl_status sl_view_read(sl_store *store, const sl_view *view, uint64_t address, size_t offset,
+sl_status sl_view_read(sl_store *store, const sl_view *view, uint64_t block_id, size_t offset,
                        void *out, size_t size) {
     sl_ref ref;
-    SL_TRY(sl_view_find(store, view, address, &ref));
+    SL_TRY(sl_view_find(store, view, block_id, &ref));
     return sl_blocks_read(&store->blocks, &ref, offset, out, size);
 }
 
-static sl_status read_part(const sl_snapshot *snapshot, uint64_t address, size_t offset, void *out,
+static sl_status read_part(const sl_snapshot *snapshot, uint64_t block_id, size_t offset, void *out,
                            size_t size) {
     sl_blocks *blocks = &snapshot->store->blocks;
-    const sl_block_name name = {address, snapshot->versions[sl_address_volume(address)]};
+    const sl_block_name name = {block_id, snapshot->versions[sl_block_id_volume(block_id)]};
     if (sl_cache_get_named(blocks->cache, name, offset, out, size))
         return SL_OK;
     sl_ref ref;
-    SL_TRY(sl_view_find(snapshot->store, &snapshot->view, address, &ref));
+    SL_TRY(sl_view_find(snapshot->store, &snapshot->view, block_id, &ref));
     SL_TRY(sl_blocks_read(blocks, &ref, offset, out, size));
     sl_cache_name(blocks->cache, &ref, name);
     return SL_OK;
@@ -35,7 +35,7 @@ sl_status sl_snapshot_read(const sl_snapshot *snapshot, unsigned volume, uint64_
     for (size_t done = 0, part = 0; done < size; done += part) {
         const size_t within = (offset + done) % SL_BLOCK_BYTES;
         part = SL_MIN(size - done, SL_BLOCK_BYTES - within);
-        SL_TRY(read_part(snapshot, sl_address(volume, (offset + done) / SL_BLOCK_BYTES), within,
+        SL_TRY(read_part(snapshot, sl_block_id(volume, (offset + done) / SL_BLOCK_BYTES), within,
                          (uint8_t *)out + done, part));
     }
     return SL_OK;

@@ -34,8 +34,8 @@ struct sl_space {
     sl_retired *touched;
 };
 
-static uint64_t bit_of(uint64_t position) {
-    return UINT64_C(1) << position % GROUP_BLOCKS;
+static uint64_t bit_of(uint64_t address) {
+    return UINT64_C(1) << address % GROUP_BLOCKS;
 }
 
 static void set_busy(sl_space *space, group *target, uint64_t busy) {
@@ -99,10 +99,10 @@ uint64_t sl_space_busy_count(sl_space *space) {
     return count;
 }
 
-sl_status sl_space_mark(sl_space *space, uint64_t position, bool used) {
-    SL_TRY(reach(space, position / GROUP_BLOCKS));
-    group *target = &space->groups[position / GROUP_BLOCKS];
-    target->live = used ? target->live | bit_of(position) : target->live & ~bit_of(position);
+sl_status sl_space_mark(sl_space *space, uint64_t address, bool used) {
+    SL_TRY(reach(space, address / GROUP_BLOCKS));
+    group *target = &space->groups[address / GROUP_BLOCKS];
+    target->live = used ? target->live | bit_of(address) : target->live & ~bit_of(address);
     set_busy(space, target, target->live);
     return SL_OK;
 }
@@ -173,30 +173,30 @@ static uint64_t lowest_free(sl_space *space) {
            (uint64_t)__builtin_ctzll(free_before(space, space->first_open, UINT64_MAX));
 }
 
-sl_status sl_space_allocate(sl_space *space, sl_run *run, uint64_t *position) {
+sl_status sl_space_allocate(sl_space *space, sl_run *run, uint64_t *address) {
     pthread_mutex_lock(&space->mutex);
     if (run->count > 0) {
-        *position = run->start++;
+        *address = run->start++;
         run->count--;
     } else {
-        *position = lowest_free(space);
+        *address = lowest_free(space);
     }
-    const sl_status status = touch(space, *position / GROUP_BLOCKS);
+    const sl_status status = touch(space, *address / GROUP_BLOCKS);
     if (status == SL_OK) {
-        group *open = &space->groups[*position / GROUP_BLOCKS];
-        open->live |= bit_of(*position);
-        set_busy(space, open, open->busy | bit_of(*position));
+        group *open = &space->groups[*address / GROUP_BLOCKS];
+        open->live |= bit_of(*address);
+        set_busy(space, open, open->busy | bit_of(*address));
     }
     pthread_mutex_unlock(&space->mutex);
     return status;
 }
 
 static sl_status drop_locked(sl_space *space, const sl_ref *ref) {
-    const size_t index = ref->position / GROUP_BLOCKS;
-    const uint64_t bit = bit_of(ref->position);
+    const size_t index = ref->address / GROUP_BLOCKS;
+    const uint64_t bit = bit_of(ref->address);
     if (index >= space->group_count || !(space->groups[index].live & bit))
         return sl_fail(SL_TAMPER, "block %" PRIu64 " is in use but not in the space map",
-                       ref->position);
+                       ref->address);
     SL_TRY(touch(space, index));
     group *target = &space->groups[index];
     target->live &= ~bit;
@@ -208,7 +208,7 @@ static sl_status drop_locked(sl_space *space, const sl_ref *ref) {
 }
 
 sl_status sl_space_drop(sl_space *space, const sl_ref *ref) {
-    if (ref->position == 0)
+    if (ref->address == 0)
         return SL_OK;
     pthread_mutex_lock(&space->mutex);
     const sl_status status = drop_locked(space, ref);

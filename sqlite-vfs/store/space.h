@@ -24,7 +24,7 @@ sl_space_usage sl_space_measure(sl_space *space);
 uint64_t sl_space_busy_count(sl_space *space); /* in constant time */
 
 /* While opening: sets what is in use, with nothing to undo or to wait for. */
-SL_RESULT sl_space_mark(sl_space *space, uint64_t position, bool used);
+SL_RESULT sl_space_mark(sl_space *space, uint64_t address, bool used);
 SL_RESULT sl_space_load(sl_space *space, uint64_t map_index, const uint8_t map[SL_BLOCK_BYTES]);
 
 /* The stored map has one bit for each live block. */
@@ -41,7 +41,7 @@ sl_run sl_space_find_run(sl_space *space, size_t wanted, uint64_t end);
 
 /* The writer's changes, which end in a commit or an abort. Takes the first block off `run`, or if
  * that is empty the lowest free block. */
-SL_RESULT sl_space_allocate(sl_space *space, sl_run *run, uint64_t *position);
+SL_RESULT sl_space_allocate(sl_space *space, sl_run *run, uint64_t *address);
 SL_RESULT sl_space_drop(sl_space *space, const sl_ref *ref);
 void sl_space_abort(sl_space *space);
 

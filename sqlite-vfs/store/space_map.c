@@ -13,23 +13,23 @@ typedef struct {
 } loader;
 
 static sl_status note_block(void *list, const sl_tree_item *item) {
-    sl_put_u64(list, item->ref.position);
+    sl_put_u64(list, item->ref.address);
     sl_put_u64(list, item->ref.birth);
     return ((sl_writer *)list)->failed ? sl_fail_nomem() : SL_OK;
 }
 
-sl_status sl_space_map_mark(sl_store *store, uint64_t position, bool used) {
-    if (position == 0)
+sl_status sl_space_map_mark(sl_store *store, uint64_t address, bool used) {
+    if (address == 0)
         return SL_OK;
-    if (position < sl_log_blocks(store) || position >= SL_VOLUME_MAX_BLOCKS)
+    if (address < sl_log_blocks(store) || address >= SL_VOLUME_MAX_BLOCKS)
         return sl_fail(SL_TAMPER, "the stored data refers to an impossible block");
-    return sl_space_mark(store->blocks.space, position, used);
+    return sl_space_mark(store->blocks.space, address, used);
 }
 
 static sl_status load_item(void *context, const sl_tree_item *item) {
     loader *load = context;
     sl_blocks *blocks = &load->store->blocks;
-    SL_TRY(sl_space_map_mark(load->store, item->ref.position, true));
+    SL_TRY(sl_space_map_mark(load->store, item->ref.address, true));
     SL_TRY(note_block(&load->store->map_blocks, item));
     load->damaged |= item->damaged;
     if (item->level > 0)
@@ -46,17 +46,17 @@ static sl_status load_item(void *context, const sl_tree_item *item) {
 
 static sl_status refuse_node(const sl_tree_item *item) {
     return sl_fail(SL_TAMPER, "block %" PRIu64 " of the data file was changed or is missing",
-                   item->ref.position);
+                   item->ref.address);
 }
 
 /* What lies below a damaged node may come back with the right files, so it must not be reused. */
 static sl_status mark_item(void *store, const sl_tree_item *item) {
-    return item->damaged ? refuse_node(item) : sl_space_map_mark(store, item->ref.position, true);
+    return item->damaged ? refuse_node(item) : sl_space_map_mark(store, item->ref.address, true);
 }
 
 sl_status sl_space_map_load(sl_store *store, const sl_volume volumes[SL_VOLUMES]) {
-    for (uint64_t position = 0; position < sl_log_blocks(store); position++)
-        SL_TRY(sl_space_mark(store->blocks.space, position, true));
+    for (uint64_t address = 0; address < sl_log_blocks(store); address++)
+        SL_TRY(sl_space_mark(store->blocks.space, address, true));
     loader load = {.store = store};
     SL_TRY(sl_tree_walk(&store->blocks, &volumes[SL_VOLUME_SPACE].tree, load_item, &load));
     for (unsigned v = SL_VOLUME_SPACE + 1; v < SL_VOLUMES && load.damaged; v++)
@@ -72,7 +72,7 @@ static sl_status write_map(sl_blocks *blocks, sl_tree *tree, sl_change *changes,
     for (size_t i = 0; i < count; i++) {
         uint8_t map[SL_BLOCK_BYTES];
         sl_space_save(blocks->space, i, map);
-        changes[i].address = sl_address(SL_VOLUME_SPACE, i);
+        changes[i].block_id = sl_block_id(SL_VOLUME_SPACE, i);
         SL_TRY(sl_blocks_write(blocks, map, &changes[i].ref));
     }
     return sl_tree_merge(blocks, tree, changes, count);
@@ -83,7 +83,7 @@ sl_status sl_space_map_save(sl_txn *txn) {
     sl_volume *volume = &txn->view.volumes[SL_VOLUME_SPACE];
     sl_reader old = sl_reader_of(txn->store->map_blocks.data, txn->store->map_blocks.size);
     while (old.left > 0) {
-        sl_ref ref = {.position = sl_get_u64(&old)};
+        sl_ref ref = {.address = sl_get_u64(&old)};
         ref.birth = sl_get_u64(&old);
         SL_TRY(sl_space_drop(blocks->space, &ref));
     }

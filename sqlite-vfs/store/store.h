@@ -186,7 +186,7 @@ SL_RESULT sl_store_reseal(sl_store *store, sl_patience patience, sl_progress pro
 SL_RESULT sl_store_verify_chain(sl_store *store, sl_patience patience);
 
 typedef struct {
-    uint64_t position; /* in the data file */
+    uint64_t address; /* in the data file */
     unsigned volume;
     bool is_node;
     uint64_t first_index; /* the volume's blocks that are lost with it */

@@ -4,7 +4,7 @@
 #define STEP_LOOKUPS 262144 /* with the delta's capacity, bounds how long other writers wait */
 
 static bool is_due(const sl_sweep *at, const sl_ref *ref) {
-    return ref->position >= at->position_limit || ref->birth < at->born_before;
+    return ref->address >= at->address_limit || ref->birth < at->born_before;
 }
 
 /* Looks at the nodes above the current block that begin at `from` or later. Recording the block
@@ -17,7 +17,7 @@ static sl_status move_nodes(sl_txn *txn, const sl_sweep *at, uint64_t from, cons
         SL_TRY(sl_tree_find(&txn->store->blocks, tree, at->index, level, &node));
         if (is_due(at, &node))
             return sl_txn_record(
-                txn, &(sl_change){.address = sl_address(at->volume, at->index), .ref = *ref});
+                txn, &(sl_change){.block_id = sl_block_id(at->volume, at->index), .ref = *ref});
     }
     return SL_OK;
 }
@@ -30,14 +30,14 @@ static sl_status move_blocks(sl_txn *txn, sl_sweep *at) {
         sl_ref ref;
         SL_TRY(sl_tree_next(&txn->store->blocks, &txn->view.volumes[at->volume].tree, &at->index,
                             &ref));
-        if (ref.position == 0) {
+        if (ref.address == 0) {
             at->volume++;
             at->index = 0;
             continue;
         }
         if (is_due(at, &ref)) {
             uint8_t *block = NULL;
-            SL_TRY(sl_txn_edit(txn, sl_address(at->volume, at->index), true, &block));
+            SL_TRY(sl_txn_edit(txn, sl_block_id(at->volume, at->index), true, &block));
             moves_left--;
         } else {
             SL_TRY(move_nodes(txn, at, from, &ref));

@@ -19,7 +19,7 @@ static void set_child(uint8_t *node, size_t child, const sl_ref *ref) {
 
 static bool is_empty(const uint8_t *node) {
     for (size_t child = 0; child < SL_FANOUT; child++)
-        if (get_child(node, child).position != 0)
+        if (get_child(node, child).address != 0)
             return false;
     return true;
 }
@@ -36,7 +36,7 @@ sl_status sl_tree_find(sl_blocks *blocks, const sl_tree *tree, uint64_t index, u
                        sl_ref *ref) {
     const bool inside = level <= tree->height && index < sl_tree_span(tree->height);
     *ref = inside ? tree->root : (sl_ref){0};
-    for (unsigned at = tree->height; at > level && ref->position != 0; at--)
+    for (unsigned at = tree->height; at > level && ref->address != 0; at--)
         SL_TRY(descend(blocks, ref, at, index));
     return SL_OK;
 }
@@ -44,9 +44,9 @@ sl_status sl_tree_find(sl_blocks *blocks, const sl_tree *tree, uint64_t index, u
 sl_status sl_tree_next(sl_blocks *blocks, const sl_tree *tree, uint64_t *index, sl_ref *ref) {
     while (*index < sl_tree_span(tree->height)) {
         unsigned level = tree->height;
-        for (*ref = tree->root; level > 0 && ref->position != 0; level--)
+        for (*ref = tree->root; level > 0 && ref->address != 0; level--)
             SL_TRY(descend(blocks, ref, level, *index));
-        if (ref->position != 0)
+        if (ref->address != 0)
             return SL_OK;
         *index = (*index / sl_tree_span(level) + 1) * sl_tree_span(level);
     }
@@ -64,8 +64,8 @@ static sl_status merge_node(sl_blocks *blocks, sl_ref *ref, unsigned level,
     uint8_t node[SL_BLOCK_BYTES];
     SL_TRY(sl_blocks_read(blocks, ref, 0, node, sizeof node));
     for (size_t first = 0, end = 0; first < count; first = end) {
-        const size_t child = child_of(changes[first].address, level);
-        while (end < count && child_of(changes[end].address, level) == child)
+        const size_t child = child_of(changes[first].block_id, level);
+        while (end < count && child_of(changes[end].block_id, level) == child)
             end++;
         sl_ref child_ref = get_child(node, child);
         SL_TRY(merge_node(blocks, &child_ref, level - 1, changes + first, end - first));
@@ -80,7 +80,7 @@ static sl_status merge_node(sl_blocks *blocks, sl_ref *ref, unsigned level,
 
 static sl_status grow(sl_blocks *blocks, sl_tree *tree) {
     tree->height++;
-    if (tree->root.position == 0)
+    if (tree->root.address == 0)
         return SL_OK;
     uint8_t node[SL_BLOCK_BYTES] = {0};
     set_child(node, 0, &tree->root);
@@ -91,17 +91,17 @@ static sl_status grow(sl_blocks *blocks, sl_tree *tree) {
 sl_status sl_tree_merge(sl_blocks *blocks, sl_tree *tree, const sl_change *changes, size_t count) {
     if (count == 0)
         return SL_OK;
-    const uint64_t last_index = sl_address_index(changes[count - 1].address);
+    const uint64_t last_index = sl_block_id_index(changes[count - 1].block_id);
     while (tree->height == 0 || last_index >= sl_tree_span(tree->height))
         SL_TRY(grow(blocks, tree));
     SL_TRY(merge_node(blocks, &tree->root, tree->height, changes, count));
-    if (tree->root.position == 0)
+    if (tree->root.address == 0)
         tree->height = 0;
     return sl_blocks_flush(blocks);
 }
 
 static sl_status walk(sl_blocks *blocks, sl_tree_item item, sl_tree_visitor visit, void *context) {
-    if (item.ref.position == 0)
+    if (item.ref.address == 0)
         return SL_OK;
     if (item.level == 0)
         return visit(context, &item);

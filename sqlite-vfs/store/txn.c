@@ -58,8 +58,8 @@ void sl_txn_end(sl_txn *txn) {
 
 static sl_status merge_sorted(sl_txn *txn, const sl_change *changes, size_t count) {
     for (size_t first = 0, end = 0; first < count; first = end) {
-        const unsigned volume = sl_address_volume(changes[first].address);
-        while (end < count && sl_address_volume(changes[end].address) == volume)
+        const unsigned volume = sl_block_id_volume(changes[first].block_id);
+        while (end < count && sl_block_id_volume(changes[end].block_id) == volume)
             end++;
         SL_TRY(sl_tree_merge(&txn->store->blocks, &txn->view.volumes[volume].tree, changes + first,
                              end - first));
@@ -95,13 +95,13 @@ sl_status sl_txn_record(sl_txn *txn, const sl_change *change) {
 }
 
 /* Replaces a block, or removes it if `block` is NULL. */
-static sl_status replace(sl_txn *txn, uint64_t address, const uint8_t *block) {
+static sl_status replace(sl_txn *txn, uint64_t block_id, const uint8_t *block) {
     sl_blocks *blocks = &txn->store->blocks;
     sl_ref old;
-    SL_TRY(sl_view_find(txn->store, &txn->view, address, &old));
-    if (!block && old.position == 0)
+    SL_TRY(sl_view_find(txn->store, &txn->view, block_id, &old));
+    if (!block && old.address == 0)
         return SL_OK;
-    sl_change change = {.address = address, .old_position = old.position};
+    sl_change change = {.block_id = block_id, .old_address = old.address};
     if (block)
         SL_TRY(sl_blocks_write(blocks, block, &change.ref));
     SL_TRY(sl_space_drop(blocks->space, &old));
@@ -109,9 +109,9 @@ static sl_status replace(sl_txn *txn, uint64_t address, const uint8_t *block) {
 }
 
 static bool begins_cluster(const sl_txn *txn, size_t at) {
-    const uint64_t *addresses = txn->dirty_addresses + at;
-    return at + CLUSTER_BLOCKS <= txn->dirty_count && addresses[0] % CLUSTER_BLOCKS == 0 &&
-           addresses[CLUSTER_BLOCKS - 1] == addresses[0] + CLUSTER_BLOCKS - 1;
+    const uint64_t *ids = txn->dirty_ids + at;
+    return at + CLUSTER_BLOCKS <= txn->dirty_count && ids[0] % CLUSTER_BLOCKS == 0 &&
+           ids[CLUSTER_BLOCKS - 1] == ids[0] + CLUSTER_BLOCKS - 1;
 }
 
 /* A sync pays for each stretch of the file that it writes. A checkpoint fills the lowest holes all
@@ -132,33 +132,33 @@ sl_status sl_txn_flush(sl_txn *txn) {
         }
         keep_together(txn, CLUSTER_BLOCKS);
         for (const size_t end = at + CLUSTER_BLOCKS; at < end; at++)
-            SL_TRY(replace(txn, txn->dirty_addresses[at], txn->dirty[at]));
+            SL_TRY(replace(txn, txn->dirty_ids[at], txn->dirty[at]));
     }
     keep_together(txn, rest_count);
     for (size_t i = 0; i < rest_count; i++)
-        SL_TRY(replace(txn, txn->dirty_addresses[rest[i]], txn->dirty[rest[i]]));
+        SL_TRY(replace(txn, txn->dirty_ids[rest[i]], txn->dirty[rest[i]]));
     txn->dirty_count = 0;
     return sl_blocks_flush(&txn->store->blocks);
 }
 
-static uint8_t *find_dirty(sl_txn *txn, uint64_t address) {
+static uint8_t *find_dirty(sl_txn *txn, uint64_t block_id) {
     for (size_t i = txn->dirty_count; i-- > 0;)
-        if (txn->dirty_addresses[i] == address)
+        if (txn->dirty_ids[i] == block_id)
             return txn->dirty[i];
     return NULL;
 }
 
 /* The dirty copy of a block. Without `keep_content` the caller overwrites all of it. */
-sl_status sl_txn_edit(sl_txn *txn, uint64_t address, bool keep_content, uint8_t **block) {
-    *block = find_dirty(txn, address);
+sl_status sl_txn_edit(sl_txn *txn, uint64_t block_id, bool keep_content, uint8_t **block) {
+    *block = find_dirty(txn, block_id);
     if (*block)
         return SL_OK;
     if (txn->dirty_count == SL_MIN(SL_DIRTY_MAX_BLOCKS, txn->store->log_records))
         SL_TRY(sl_txn_flush(txn));
     *block = txn->dirty[txn->dirty_count];
     if (keep_content)
-        SL_TRY(sl_view_read(txn->store, &txn->view, address, 0, *block, SL_BLOCK_BYTES));
-    txn->dirty_addresses[txn->dirty_count++] = address;
+        SL_TRY(sl_view_read(txn->store, &txn->view, block_id, 0, *block, SL_BLOCK_BYTES));
+    txn->dirty_ids[txn->dirty_count++] = block_id;
     return SL_OK;
 }
 
@@ -169,15 +169,15 @@ uint64_t sl_txn_size(const sl_txn *txn, unsigned volume) {
 sl_status sl_txn_read(sl_txn *txn, unsigned volume, uint64_t offset, void *out, size_t size) {
     SL_TRY(txn->failure);
     for (size_t done = 0, part = 0; done < size; done += part) {
-        const uint64_t address = sl_address(volume, (offset + done) / SL_BLOCK_BYTES);
+        const uint64_t block_id = sl_block_id(volume, (offset + done) / SL_BLOCK_BYTES);
         const size_t within = (offset + done) % SL_BLOCK_BYTES;
         part = SL_MIN(size - done, SL_BLOCK_BYTES - within);
-        const uint8_t *dirty = find_dirty(txn, address);
+        const uint8_t *dirty = find_dirty(txn, block_id);
         if (dirty)
             memcpy((uint8_t *)out + done, dirty + within, part);
         else
-            SL_TRY(
-                sl_view_read(txn->store, &txn->view, address, within, (uint8_t *)out + done, part));
+            SL_TRY(sl_view_read(txn->store, &txn->view, block_id, within, (uint8_t *)out + done,
+                                part));
     }
     return SL_OK;
 }
@@ -198,7 +198,7 @@ static sl_status write_bytes(sl_txn *txn, unsigned volume, uint64_t offset, cons
         const size_t within = (offset + done) % SL_BLOCK_BYTES;
         part = SL_MIN(size - done, SL_BLOCK_BYTES - within);
         uint8_t *block = NULL;
-        SL_TRY(sl_txn_edit(txn, sl_address(volume, (offset + done) / SL_BLOCK_BYTES),
+        SL_TRY(sl_txn_edit(txn, sl_block_id(volume, (offset + done) / SL_BLOCK_BYTES),
                            part < SL_BLOCK_BYTES, &block));
         memcpy(block + within, data + done, part);
     }
@@ -217,7 +217,7 @@ static sl_status remove_blocks(sl_txn *txn, unsigned volume, uint64_t index, uin
             SL_TRY(
                 sl_tree_next(&txn->store->blocks, &txn->view.volumes[volume].tree, &index, &ref));
         if (index < end)
-            SL_TRY(replace(txn, sl_address(volume, index), NULL));
+            SL_TRY(replace(txn, sl_block_id(volume, index), NULL));
     }
     return SL_OK;
 }
@@ -233,7 +233,7 @@ static sl_status resize(sl_txn *txn, unsigned volume, uint64_t size) {
     const size_t kept = size % SL_BLOCK_BYTES;
     if (kept != 0) {
         uint8_t *block = NULL;
-        SL_TRY(sl_txn_edit(txn, sl_address(volume, size / SL_BLOCK_BYTES), true, &block));
+        SL_TRY(sl_txn_edit(txn, sl_block_id(volume, size / SL_BLOCK_BYTES), true, &block));
         memset(block + kept, 0, SL_BLOCK_BYTES - kept);
     }
     SL_TRY(sl_txn_flush(txn));

@@ -15,7 +15,7 @@ typedef struct {
 
 static sl_status report(const check *run, const sl_tree_item *item) {
     const sl_damage damage = {
-        .position = item->ref.position,
+        .address = item->ref.address,
         .volume = run->volume,
         .is_node = item->level > 0,
         .first_index = item->first_index,
@@ -39,7 +39,7 @@ static sl_status check_mapped(void *context, const sl_tree_item *item) {
         return item->damaged ? report(run, item) : SL_OK;
     const sl_view *view = &run->snapshot->view;
     sl_ref newer;
-    if (sl_delta_find(view->delta, view->delta_count, sl_address(run->volume, item->first_index),
+    if (sl_delta_find(view->delta, view->delta_count, sl_block_id(run->volume, item->first_index),
                       &newer))
         return SL_OK; /* replaced since the checkpoint, and perhaps reused */
     return check_data(run, item);
@@ -50,12 +50,13 @@ static sl_status check_logged(check *run) {
     for (uint32_t i = 0; i < view->delta_count; i++) {
         const sl_change *change = sl_delta_at(view->delta, i);
         sl_ref latest = {0};
-        (void)sl_delta_find(view->delta, view->delta_count, change->address, &latest);
-        if (latest.position == 0 || memcmp(&latest, &change->ref, sizeof latest) != 0)
+        (void)sl_delta_find(view->delta, view->delta_count, change->block_id, &latest);
+        if (latest.address == 0 || memcmp(&latest, &change->ref, sizeof latest) != 0)
             continue;
-        run->volume = sl_address_volume(change->address);
-        SL_TRY(check_data(
-            run, &(sl_tree_item){.ref = latest, .first_index = sl_address_index(change->address)}));
+        run->volume = sl_block_id_volume(change->block_id);
+        SL_TRY(
+            check_data(run, &(sl_tree_item){.ref = latest,
+                                            .first_index = sl_block_id_index(change->block_id)}));
     }
     return SL_OK;
 }

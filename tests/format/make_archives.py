@@ -49,8 +49,8 @@ def blank_old_records(sealed):
     """They no longer count, and would not compress."""
     kept = {record.place for record in StoredDatabase(sealed.data, sealed.counter).records}
     with (sealed.data / "blocks").open("r+b") as file:
-        for position in set(range(LOG_BLOCKS)) - kept:
-            file.seek(position * BLOCK_BYTES)
+        for address in set(range(LOG_BLOCKS)) - kept:
+            file.seek(address * BLOCK_BYTES)
             file.write(bytes(BLOCK_BYTES))
 
 

@@ -35,10 +35,10 @@ def layout(embedded):
 
 def blank_unused_blocks(embedded):
     stored, file = layout(embedded), embedded.data / "blocks"
-    kept = {block.position for block in stored.live_blocks} | {r.place for r in stored.records}
+    kept = {block.address for block in stored.live_blocks} | {r.place for r in stored.records}
     with file.open("r+b") as blocks:
-        for position in set(range(file.stat().st_size // BLOCK_BYTES)) - kept:
-            blocks.seek(position * BLOCK_BYTES)
+        for address in set(range(file.stat().st_size // BLOCK_BYTES)) - kept:
+            blocks.seek(address * BLOCK_BYTES)
             blocks.write(bytes(BLOCK_BYTES))
 
 

@@ -51,11 +51,11 @@ def test_a_reader_written_from_the_specification_opens_it(old, expected):
     stored = StoredDatabase(old.data, old.counter, old.key)
     assert stored.page_maps[DATABASE].height == 2
     assert len(stored.records) >= 5
-    assert any(not change.reference.position for body in stored.bodies for change in body.changes)
+    assert any(not change.reference.address for body in stored.bodies for change in body.changes)
     assert stored.bodies[-1].epochs == [(1, stored.counter.instance_id, 2)]
     assert content(from_image(stored.plaintext())) == expected
-    needed = {block.position for block in stored.live_blocks}
-    assert stored.used_positions() == needed | set(range(stored.log_blocks))
+    needed = {block.address for block in stored.live_blocks}
+    assert stored.used_addresses() == needed | set(range(stored.log_blocks))
 
 
 def test_a_development_instance_is_unlocked_and_served(make_instance, runtime, tmp_path, expected):

@@ -57,7 +57,7 @@ def check_rekey(site, meanwhile):
         live, stored = site.layout().live_blocks, blocks_in(site)
         assert len(live) >= len(old.live_blocks)
         assert [block for block in live if block.reference.key in old_keys] == []
-        assert [block for block in live if stored[block.position] in old_blocks] == []
+        assert [block for block in live if stored[block.address] in old_blocks] == []
         assert links_opened_by(old_master_key, site) == 0
     assert site.rows() == ROWS
     site.run("alice", "verify")

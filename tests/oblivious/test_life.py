@@ -52,15 +52,15 @@ def assert_pages(site):
     assert site.sql("select count(*) from pages where cast(body as integer) = id") == [(100,)]
 
 
-def flip(home, position):
+def flip(home, address):
     """A second time puts it right."""
     with (home.data / "blocks").open("r+b") as file:
-        stored = os.pread(file.fileno(), BLOCK_BYTES, position * BLOCK_BYTES)
-        os.pwrite(file.fileno(), flipped(stored), position * BLOCK_BYTES)
+        stored = os.pread(file.fileno(), BLOCK_BYTES, address * BLOCK_BYTES)
+        os.pwrite(file.fileno(), flipped(stored), address * BLOCK_BYTES)
 
 
-def position_of(layout, volume, index):
-    [found] = (b.position for b in layout.live_blocks if b[:3] == (volume, 0, index))
+def address_of(layout, volume, index):
+    [found] = (b.address for b in layout.live_blocks if b[:3] == (volume, 0, index))
     return found
 
 
@@ -97,14 +97,14 @@ def test_vacuum_into_changes_the_mode_and_the_uri_does_not(tmp_path, mode, other
 def test_verify_names_a_damaged_block_even_after_a_start_that_could_not_shuffle(site, volume):
     assert "ok" in site.run("alice", "verify")
     site.machine.kill()
-    position = position_of(site.layout(), volume, 3)
-    flip(site.machine, position)
+    address = address_of(site.layout(), volume, 3)
+    flip(site.machine, address)
     assert site.machine.start(site.build) == "serving"
-    assert f"block {position}: the oblivious tree" in site.run("alice", "verify", status=10)
+    assert f"block {address}: the oblivious tree" in site.run("alice", "verify", status=10)
     with pytest.raises(sealite.TamperError):
         site.rows()
 
-    flip(site.machine, position)
+    flip(site.machine, address)
     assert "ok" in site.run("alice", "verify")
     assert_pages(site)
 
@@ -117,8 +117,8 @@ def test_a_damaged_block_gives_no_wrong_answer_and_the_right_one_mends_it(tmp_pa
         mode.outgrow_cache(db.execute)
     layout = StoredDatabase(embedded.data, embedded.counter, embedded.key)
     before = layout.tree()
-    position = position_of(layout, SLOTS, before.occupants[50].slot)
-    flip(embedded, position)
+    address = address_of(layout, SLOTS, before.occupants[50].slot)
+    flip(embedded, address)
 
     def answers(db):
         with naming_errors(db):
@@ -129,7 +129,7 @@ def test_a_damaged_block_gives_no_wrong_answer_and_the_right_one_mends_it(tmp_pa
         for _ in range(2):
             with pytest.raises(sealite.TamperError):
                 answers(db)
-        flip(embedded, position)
+        flip(embedded, address)
         answers(db)
         assert db.execute("pragma integrity_check").fetchall() == [("ok",)]
 

@@ -20,27 +20,27 @@ def redigested(link):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_data_block(history, damage):
-    position = history.pages[-1].position
-    files = with_block(history.latest, position, DAMAGE[damage](block(history.latest, position)))
+    address = history.pages[-1].address
+    files = with_block(history.latest, address, DAMAGE[damage](block(history.latest, address)))
     history.assert_query_fails(files, TamperError)
 
 
 def test_two_blocks_exchanged_and_then_put_right(history):
-    one, other = (page.position for page in history.pages[-2:])
+    one, other = (page.address for page in history.pages[-2:])
     files = with_block(history.latest, one, block(history.latest, other))
     history.assert_query_fails(with_block(files, other, block(history.latest, one)), TamperError)
     history.assert_served(history.latest)
 
 
 def test_node_of_the_page_map(history):
-    position = history.layout.page_maps[history.volume].top.position
-    files = with_block(history.latest, position, flipped(block(history.latest, position)))
+    address = history.layout.page_maps[history.volume].top.address
+    files = with_block(history.latest, address, flipped(block(history.latest, address)))
     history.assert_query_fails(files, TamperError)
 
 
 def test_space_map_which_can_be_rebuilt(history):
-    [position] = (b.position for b in history.blocks if (b.volume, b.level) == (SPACE, 0))
-    files = with_block(history.latest, position, flipped(block(history.latest, position)))
+    [address] = (b.address for b in history.blocks if (b.volume, b.level) == (SPACE, 0))
+    files = with_block(history.latest, address, flipped(block(history.latest, address)))
     history.assert_served(files)
 
 
@@ -69,7 +69,7 @@ def test_root_slot_that_is_not_in_use(history):
 def test_file(history, name, fate):
     last_needed = {
         "root": history.layout.root.place * ROOT_BYTES,
-        "blocks": max(b.position for b in history.blocks) * BLOCK_BYTES,
+        "blocks": max(b.address for b in history.blocks) * BLOCK_BYTES,
     }
     size = last_needed[name] + 100 if fate == "truncated" else 0
     files = history.latest | {name: history.latest[name][:size]}

@@ -24,8 +24,8 @@ def test_another_databases_files(history, make_victim, tmp_path):
     history.assert_refused(other.latest, TamperError)
     for name in history.latest:
         history.assert_refused(history.latest | {name: other.latest[name]}, TamperError)
-    position = history.pages[-1].position
-    files = with_block(history.latest, position, block(other.latest, position))
+    address = history.pages[-1].address
+    files = with_block(history.latest, address, block(other.latest, address))
     history.assert_query_fails(files, TamperError)
 
 

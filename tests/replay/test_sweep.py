@@ -15,9 +15,9 @@ pytestmark = pytest.mark.every_mode()
 
 
 @contextlib.contextmanager
-def damaged(path, position):
+def damaged(path, address):
     with path.open("r+b", buffering=0) as file:
-        offset = position * BLOCK_BYTES + position * 37 % BLOCK_BYTES
+        offset = address * BLOCK_BYTES + address * 37 % BLOCK_BYTES
         file.seek(offset)
         [original] = file.read(1)
         for value in (original ^ 0x10, original):
@@ -31,7 +31,7 @@ def needed(history, volumes):
     root = history.layout.root.place * ROOT_BYTES // BLOCK_BYTES
     return {
         "root": set(range(root, root + ROOT_BYTES // BLOCK_BYTES)),
-        "blocks": {b.position for b in history.blocks if b.volume in volumes}
+        "blocks": {b.address for b in history.blocks if b.volume in volumes}
         | {r.place for r in history.layout.records},
     }
 
@@ -56,10 +56,10 @@ def verify(admin):
 def sweep(history, is_noticed):
     noticed = {name: set() for name in history.latest}
     for name, content in history.latest.items():
-        for position in range(len(content) // BLOCK_BYTES):
-            with damaged(history.victim.home.data / name, position):
-                if is_noticed(name, position):
-                    noticed[name].add(position)
+        for address in range(len(content) // BLOCK_BYTES):
+            with damaged(history.victim.home.data / name, address):
+                if is_noticed(name, address):
+                    noticed[name].add(address)
     assert history.victim.files() == history.latest
     return noticed
 
@@ -74,10 +74,10 @@ def test_exactly_the_blocks_in_use_are_noticed(history):
 
     with history.victim.running(), Admin(history.victim.home.profile) as admin:
 
-        def is_named(name, position):
+        def is_named(name, address):
             reports = verify(admin)
             if name == "blocks":
-                assert [int(re.match(r"block (\d+)", r)[1]) for r in reports] in ([], [position])
+                assert [int(re.match(r"block (\d+)", r)[1]) for r in reports] in ([], [address])
             return bool(reports)
 
         assert sweep(history, is_named) == needed(history, range(VOLUMES))
@@ -91,8 +91,8 @@ def test_each_block_in_use_with_a_restart(history):
         history.victim.present(history.latest)
     step = 20 if history.mode.oblivious and not isinstance(history.victim, EmbeddedVictim) else 1
     # The log may have replaced all that a node of its tree refers to.
-    nodes = {block.position for block in history.blocks if block.level and history.mode.oblivious}
-    for name, positions in needed(history, {history.volume, DIRECTORY}).items():
-        for position in sorted(positions - nodes)[::step]:
-            with damaged(history.victim.home.data / name, position):
-                assert reopen_and_read(history), (name, position)
+    nodes = {block.address for block in history.blocks if block.level and history.mode.oblivious}
+    for name, addresses in needed(history, {history.volume, DIRECTORY}).items():
+        for address in sorted(addresses - nodes)[::step]:
+            with damaged(history.victim.home.data / name, address):
+                assert reopen_and_read(history), (name, address)

@@ -14,12 +14,12 @@ pytestmark = pytest.mark.every_mode("embedded-linear")
 
 
 def last_block(history, change):
-    position = history.pages[-1].position
-    return with_block(history.latest, position, change(block(history.latest, position)))
+    address = history.pages[-1].address
+    return with_block(history.latest, address, change(block(history.latest, address)))
 
 
 def exchanged_blocks(history):
-    one, other = (b.position for b in history.pages[-2:])
+    one, other = (b.address for b in history.pages[-2:])
     files = with_block(history.latest, one, block(history.latest, other))
     return with_block(files, other, block(history.latest, one))
 
@@ -32,7 +32,7 @@ ATTACKS = {
     "zeroed block": lambda history: last_block(history, lambda old: bytes(len(old))),
     "exchanged blocks": exchanged_blocks,
     "truncated data file": lambda history: (
-        history.latest | {"blocks": history.latest["blocks"][: history.pages[-1].position * 4096]}
+        history.latest | {"blocks": history.latest["blocks"][: history.pages[-1].address * 4096]}
     ),
     "emptied data file": lambda history: history.latest | {"blocks": b""},
 }

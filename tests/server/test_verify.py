@@ -38,7 +38,7 @@ def load(tmp_path, page_size=4096):
     return victim
 
 
-def owners_by_position(victim, tmp_path):
+def owners_by_address(victim, tmp_path):
     """According to plain SQLite's dbstat on the decrypted file."""
     layout = victim.layout()
     (tmp_path / "plain.db").write_bytes(layout.plaintext())
@@ -49,28 +49,28 @@ def owners_by_position(victim, tmp_path):
         for index in range(start // BLOCK_BYTES, (start + size - 1) // BLOCK_BYTES + 1):
             by_index.setdefault(index, set()).add(OWNERS[name])
     return {
-        b.position: by_index[b.index]
+        b.address: by_index[b.index]
         for b in layout.live_blocks
         if (b.volume, b.level) == (DATABASE, 0)
     }
 
 
-def damage(victim, positions):
+def damage(victim, addresses):
     files = victim.files()
-    for position in positions:
-        files = with_block(files, position, flipped(block(files, position)))
+    for address in addresses:
+        files = with_block(files, address, flipped(block(files, address)))
     victim.present(files)
 
 
 def findings(result):
     found = re.findall(r"^damaged: block (\d+): (.*)$", result.stdout, re.MULTILINE)
-    return {int(position): set(owners.split(", ")) for position, owners in found}
+    return {int(address): set(owners.split(", ")) for address, owners in found}
 
 
 @pytest.mark.parametrize("page_size", [512, 4096, 65536])
 def test_names_every_damaged_block_and_its_tables(tmp_path, page_size):
     victim = load(tmp_path, page_size)
-    owners = owners_by_position(victim, tmp_path)
+    owners = owners_by_address(victim, tmp_path)
     chosen = sorted(owners)[::3]
     with victim.running() as sql:
         assert victim.home.verify().returncode == 0
@@ -78,7 +78,7 @@ def test_names_every_damaged_block_and_its_tables(tmp_path, page_size):
         damage(victim, chosen)
         result = victim.home.verify()
     assert result.returncode == 10
-    assert findings(result) == {position: owners[position] for position in chosen}
+    assert findings(result) == {address: owners[address] for address in chosen}
     assert f"{len(chosen)} stored blocks are damaged" in result.stderr
 
 
@@ -91,13 +91,11 @@ def test_names_every_damaged_block_and_its_tables(tmp_path, page_size):
 )
 def test_one_bad_block_leaves_the_other_tables_usable(tmp_path, owner, query):
     victim = load(tmp_path)
-    position = [p for p, names in owners_by_position(victim, tmp_path).items() if owner in names][
-        20
-    ]
-    damage(victim, [position])
+    address = [a for a, names in owners_by_address(victim, tmp_path).items() if owner in names][20]
+    damage(victim, [address])
     with victim.running() as sql:
-        assert findings(victim.home.verify()) == {position: {owner}}
-        with pytest.raises(sealite.TamperError, match=f"block {position} "):
+        assert findings(victim.home.verify()) == {address: {owner}}
+        with pytest.raises(sealite.TamperError, match=f"block {address} "):
             sql(query)
         sql("insert into notes values ('written after the damage')")
         assert sql("select count(body) from notes") == [(21,)]
@@ -106,9 +104,9 @@ def test_one_bad_block_leaves_the_other_tables_usable(tmp_path, owner, query):
 def test_damage_to_the_first_page_is_named_too(tmp_path):
     victim = load(tmp_path)
     [first] = [b for b in victim.layout().live_blocks if b[:3] == (DATABASE, 0, 0)]
-    damage(victim, [first.position])
+    damage(victim, [first.address])
     with victim.home.start():
-        assert findings(victim.home.verify()) == {first.position: {"the schema"}}
+        assert findings(victim.home.verify()) == {first.address: {"the schema"}}
 
 
 def test_shows_progress_while_others_write(native_instance):
@@ -129,7 +127,7 @@ def test_shows_progress_while_others_write(native_instance):
 def test_a_script_does_not_carry_on_with_half_a_transaction(tmp_path):
     """The shell goes on after an error, and the host can choose which statement meets one."""
     victim = load(tmp_path)
-    owners = owners_by_position(victim, tmp_path)
+    owners = owners_by_address(victim, tmp_path)
     damage(victim, [[p for p, names in owners.items() if "table scans" in names][20]])
     script = """begin;
         insert into notes values ('debit');
@@ -151,7 +149,7 @@ def test_the_space_map_is_named_and_then_rebuilt(tmp_path, level, while_running)
     victim = load(tmp_path)
     with victim.running() as sql:
         checkpoint(sql)
-    [lost] = [b.position for b in victim.layout().live_blocks if b[:2] == (SPACE, level)]
+    [lost] = [b.address for b in victim.layout().live_blocks if b[:2] == (SPACE, level)]
     if not while_running:
         damage(victim, [lost])
     with victim.running() as sql:
@@ -162,8 +160,8 @@ def test_the_space_map_is_named_and_then_rebuilt(tmp_path, level, while_running)
         assert victim.home.verify().returncode == 0
         assert sql("pragma integrity_check") == [("ok",)]
     layout = victim.layout()
-    needed = {b.position for b in layout.live_blocks} | set(range(layout.log_blocks))
-    assert layout.used_positions() == needed
+    needed = {b.address for b in layout.live_blocks} | set(range(layout.log_blocks))
+    assert layout.used_addresses() == needed
 
 
 def checkpoint(sql):

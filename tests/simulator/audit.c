@@ -22,10 +22,10 @@ typedef struct {
     sim_footprint *footprint;
 } survey;
 
-static void add(sim_footprint *footprint, uint64_t position) {
-    SIM_REQUIRE(position < SIM_PAGES, "a state refers to a block outside the file");
-    SIM_REQUIRE(!footprint->used[position], "block %" PRIu64 " is used twice", position);
-    footprint->used[position] = true;
+static void add(sim_footprint *footprint, uint64_t address) {
+    SIM_REQUIRE(address < SIM_PAGES, "a state refers to a block outside the file");
+    SIM_REQUIRE(!footprint->used[address], "block %" PRIu64 " is used twice", address);
+    footprint->used[address] = true;
     footprint->block_count++;
 }
 
@@ -35,8 +35,8 @@ static sl_status add_item(void *context, const sl_tree_item *item) {
     SIM_REQUIRE(!item->damaged, "a node of the page map is unreadable");
     at->footprint->node_count += item->level > 0;
     if (item->level > 0 || !sl_delta_find(at->view->delta, at->view->delta_count,
-                                          sl_address(at->volume, item->first_index), &newer))
-        add(at->footprint, item->ref.position);
+                                          sl_block_id(at->volume, item->first_index), &newer))
+        add(at->footprint, item->ref.address);
     return SL_OK;
 }
 
@@ -53,9 +53,9 @@ static sim_footprint footprint_of_head(sim_machine *machine, sl_store *store) {
     for (uint32_t i = 0; i < view->delta_count; i++) {
         const sl_change *change = sl_delta_at(view->delta, i);
         sl_ref latest = {0};
-        (void)sl_delta_find(view->delta, view->delta_count, change->address, &latest);
-        if (latest.position != 0 && memcmp(&latest, &change->ref, sizeof latest) == 0)
-            add(&footprint, latest.position);
+        (void)sl_delta_find(view->delta, view->delta_count, change->block_id, &latest);
+        if (latest.address != 0 && memcmp(&latest, &change->ref, sizeof latest) == 0)
+            add(&footprint, latest.address);
     }
     return footprint;
 }
@@ -98,9 +98,9 @@ void sim_audit_step(sim_machine *machine, sl_store *store, const sim_footprint *
     for (const sim_footprint *state = *footprints; state; state = state->older) {
         if (!is_needed(state, store, readers))
             continue;
-        for (uint64_t position = step->offset / SL_BLOCK_BYTES; position < end; position++)
-            SIM_REQUIRE(!state->used[position],
-                        "block %" PRIu64 " was reused while state %" PRIu64 " needs it", position,
+        for (uint64_t address = step->offset / SL_BLOCK_BYTES; address < end; address++)
+            SIM_REQUIRE(!state->used[address],
+                        "block %" PRIu64 " was reused while state %" PRIu64 " needs it", address,
                         state->sequence);
     }
 }
@@ -116,11 +116,11 @@ void sim_audit_space(sim_machine *machine, sl_store *store, bool has_readers) {
     uint8_t map[SL_BLOCK_BYTES];
     sl_space_save(store->blocks.space, 0, map);
     sl_reader reader = sl_reader_of(map, sizeof map);
-    for (uint64_t position = 0, bits = 0; position < SIM_PAGES; position++, bits >>= 1) {
-        if (position % 64 == 0)
+    for (uint64_t address = 0, bits = 0; address < SIM_PAGES; address++, bits >>= 1) {
+        if (address % 64 == 0)
             bits = sl_get_u64(&reader);
-        const bool used = position < sl_log_blocks(store) || footprint.used[position];
-        SIM_REQUIRE(used == (bits & 1), "block %" PRIu64 " %s", position,
+        const bool used = address < sl_log_blocks(store) || footprint.used[address];
+        SIM_REQUIRE(used == (bits & 1), "block %" PRIu64 " %s", address,
                     used ? "is in use but counts as free" : "leaked");
     }
     if (!has_readers && sim_is_settled(store))

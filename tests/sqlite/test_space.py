@@ -100,8 +100,8 @@ def test_no_block_leaks(embedded):
         ):
             db.executescript(work)
             stored = StoredDatabase(embedded.data, embedded.counter, embedded.key)
-            needed = {block.position for block in stored.live_blocks}
-            assert stored.used_positions() == needed | set(range(stored.log_blocks))
+            needed = {block.address for block in stored.live_blocks}
+            assert stored.used_addresses() == needed | set(range(stored.log_blocks))
 
 
 def test_small_commits_keep_their_blocks_together_and_share_no_secret(embedded):
@@ -114,8 +114,8 @@ def test_small_commits_keep_their_blocks_together_and_share_no_secret(embedded):
             db.commit()
         stored = StoredDatabase(embedded.data, embedded.counter, embedded.key)
         for body in stored.bodies[-90:]:
-            positions = [change.reference.position for change in body.changes]
-            assert positions == list(range(positions[0], positions[0] + 4))  # Not page 1.
+            addresses = [change.reference.address for change in body.changes]
+            assert addresses == list(range(addresses[0], addresses[0] + 4))  # Not page 1.
         secrets = [change.reference.key for body in stored.bodies for change in body.changes]
         secrets += [link.salt for link in stored.chain]
         assert len(set(secrets)) == len(secrets)
@@ -128,6 +128,6 @@ def test_the_buckets_of_an_oblivious_tree_stay_together(embedded):
         for row in range(1, 151):
             assert scalar(db, f"select length(x) from t where rowid = {row}") == 4000
     stored = StoredDatabase(embedded.data, embedded.counter, embedded.key)
-    slots = {b.index: b.position for b in stored.live_blocks if (b.volume, b.level) == (5, 0)}
+    slots = {b.index: b.address for b in stored.live_blocks if (b.volume, b.level) == (5, 0)}
     whole = [slots[first + 3] == slots[first] + 3 for first in range(0, len(slots), 4)]
     assert sum(whole) > 0.8 * len(whole)

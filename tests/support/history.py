@@ -79,8 +79,8 @@ class History:
         """A page that the last statement changed, as it was: authentic, and in the right place."""
         changes = [change for body in self.layout.bodies for change in body.changes]
         *_, change = (change for change in changes if change.volume == self.volume)
-        older = block(self.previous, change.old_position)
-        return with_block(self.latest, change.reference.position, older)
+        older = block(self.previous, change.old_address)
+        return with_block(self.latest, change.reference.address, older)
 
     def assert_served(self, files):
         self.victim.present(files)
@@ -105,8 +105,8 @@ class History:
         assert self.victim.files() == files
 
 
-def block(files, position):
-    return files["blocks"][position * BLOCK_BYTES :][:BLOCK_BYTES]
+def block(files, address):
+    return files["blocks"][address * BLOCK_BYTES :][:BLOCK_BYTES]
 
 
 def root_slot(files, slot):
@@ -120,8 +120,8 @@ def with_bytes(files, name, offset, content):
     return files | {name: changed}
 
 
-def with_block(files, position, content):
-    return with_bytes(files, "blocks", position * BLOCK_BYTES, content)
+def with_block(files, address, content):
+    return with_bytes(files, "blocks", address * BLOCK_BYTES, content)
 
 
 def with_root_slot(files, slot, content):

@@ -1,4 +1,4 @@
-"""A reader of the stored formats that follows docs/internals/file-format.md and shares no code with Sealite.
+"""A reader that follows docs/internals/file-format.md and shares no code with Sealite.
 
 Without the master key it reads the counter and the clear part of each link, which is enough to
 find the anchored root and log records.
@@ -46,7 +46,7 @@ class CounterValue(NamedTuple):
 
 
 class Reference(NamedTuple):
-    position: int
+    address: int
     birth: int
     key: bytes
     tag: bytes
@@ -55,7 +55,7 @@ class Reference(NamedTuple):
 class Change(NamedTuple):
     volume: int
     index: int
-    old_position: int
+    old_address: int
     reference: Reference
 
 
@@ -73,8 +73,8 @@ class Block(NamedTuple):
     reference: Reference
 
     @property
-    def position(self):
-        return self.reference.position
+    def address(self):
+        return self.reference.address
 
 
 class EpochStart(NamedTuple):
@@ -94,7 +94,7 @@ class Body(NamedTuple):
 
 @dataclass(frozen=True)
 class Link:
-    """A whole root or log record. `place` is a root's slot, or a record's position."""
+    """A whole root or log record. `place` is a root's slot, or a record's address."""
 
     format: int
     kind: int
@@ -253,17 +253,17 @@ class StoredDatabase:
         }
         for volume, index, _, reference in self._changes:
             blocks[volume, 0, index] = Block(volume, 0, index, reference)
-        return [block for _, block in sorted(blocks.items()) if block.position]
+        return [block for _, block in sorted(blocks.items()) if block.address]
 
-    def used_positions(self) -> set[int]:
+    def used_addresses(self) -> set[int]:
         """What the space map and the log say is in use."""
         words = enumerate(struct.iter_unpack(">Q", self.plaintext(SPACE)))
         used = {64 * n + bit for n, (word,) in words for bit in range(64) if word >> bit & 1}
-        used |= {block.position for block in self.live_blocks if block.volume == SPACE}
+        used |= {block.address for block in self.live_blocks if block.volume == SPACE}
         used |= set(range(self.log_blocks))
         for change in self._changes:
-            used -= {change.old_position} - {0}
-            used |= {change.reference.position}
+            used -= {change.old_address} - {0}
+            used |= {change.reference.address}
         return used
 
     def plaintext(self, volume=DATABASE) -> bytes:
@@ -283,7 +283,7 @@ class StoredDatabase:
         return self.plaintext(DATABASE) if self.chain[-1].format == 1 else self.tree().file()
 
     def unseal(self, reference: Reference) -> bytes:
-        sealed = self._read("blocks", reference.position, BLOCK_BYTES)
+        sealed = self._read("blocks", reference.address, BLOCK_BYTES)
         return AESGCM(reference.key).decrypt(_NONCE, sealed + reference.tag, None)
 
     @property
@@ -296,12 +296,12 @@ class StoredDatabase:
         count = self.counter.sequence - root.sequence
         if not 0 <= count <= half:
             return None
-        positions = range(root.place * half, root.place * half + count)
-        records = [parse_link(self._read("blocks", n, BLOCK_BYTES), RECORD, n) for n in positions]
+        addresses = range(root.place * half, root.place * half + count)
+        records = [parse_link(self._read("blocks", n, BLOCK_BYTES), RECORD, n) for n in addresses]
         return [root, *records] if all(records) else None
 
     def _walk(self, block):
-        if not block.position:
+        if not block.address:
             return
         yield block
         if block.level:

@@ -10,14 +10,14 @@
 static size_t read_blocks(sl_cache *cache, uint64_t first, uint64_t stride, size_t count) {
     size_t misses = 0;
     for (size_t i = 0; i < count; i++) {
-        const sl_ref ref = {.position = first + i * stride};
+        const sl_ref ref = {.address = first + i * stride};
         uint8_t block[SL_BLOCK_BYTES] = {0};
         if (!sl_cache_get(cache, &ref, 0, block, sizeof block)) {
-            memcpy(block, &ref.position, sizeof ref.position);
+            memcpy(block, &ref.address, sizeof ref.address);
             sl_cache_offer(cache, &ref, block);
             misses++;
         }
-        CHECK(memcmp(block, &ref.position, sizeof ref.position) == 0);
+        CHECK(memcmp(block, &ref.address, sizeof ref.address) == 0);
     }
     return misses;
 }
@@ -43,8 +43,8 @@ static void test_no_loop_stays_out(sl_cache *cache) {
 }
 
 static void test_a_name_lasts_no_longer_than_its_block(sl_cache *cache) {
-    const sl_block_name name = {.address = 5, .version = 9};
-    sl_ref ref = {.position = 77};
+    const sl_block_name name = {.block_id = 5, .version = 9};
+    sl_ref ref = {.address = 77};
     uint8_t block[SL_BLOCK_BYTES] = {42};
     uint8_t found = 0;
     sl_cache_put(cache, &ref, block);
@@ -52,10 +52,10 @@ static void test_a_name_lasts_no_longer_than_its_block(sl_cache *cache) {
     sl_cache_name(cache, &ref, name);
     CHECK(sl_cache_get_named(cache, name, 0, &found, 1) && found == 42);
     CHECK(!sl_cache_get_named(cache, (sl_block_name){5, 10}, 0, &found, 1));
-    CHECK(!sl_cache_get_named(cache, (sl_block_name){sl_address(2, 5), 9}, 0, &found, 1));
+    CHECK(!sl_cache_get_named(cache, (sl_block_name){sl_block_id(2, 5), 9}, 0, &found, 1));
 
     const sl_ref replaced = ref;
-    ref.tag[0] = 1; /* another block at that position */
+    ref.tag[0] = 1; /* another block at that address */
     sl_cache_put(cache, &ref, block);
     sl_cache_name(cache, &replaced, name);
     CHECK(!sl_cache_get_named(cache, name, 0, &found, 1));

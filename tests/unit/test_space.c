@@ -30,15 +30,15 @@ static void test_filling(uint32_t percent_used, uint64_t end) {
         const size_t wanted = 1 + randombytes_uniform(80);
         sl_run run = sl_space_find_run(space, wanted, end);
         CHECK(run.count == SL_MIN(wanted, longest_run(used, end)));
-        for (uint64_t position = 0; run.count > 0; used[position] = true) {
-            CHECK_OK(sl_space_allocate(space, &run, &position));
-            CHECK(position < end && !used[position] && sl_space_busy_count(space) == ++count);
+        for (uint64_t address = 0; run.count > 0; used[address] = true) {
+            CHECK_OK(sl_space_allocate(space, &run, &address));
+            CHECK(address < end && !used[address] && sl_space_busy_count(space) == ++count);
         }
     }
     sl_run none = sl_space_find_run(space, 1, end);
-    uint64_t position = 0;
-    CHECK_OK(sl_space_allocate(space, &none, &position));
-    CHECK(position == end);
+    uint64_t address = 0;
+    CHECK_OK(sl_space_allocate(space, &none, &address));
+    CHECK(address == end);
     sl_space_abort(space);
     CHECK(sl_space_busy_count(space) == used_count);
     sl_space_destroy(space);
