@@ -20,7 +20,7 @@ static void unlock_list(void) {
 static void disown_in_child(void) {
     for (sl_database_file *file = files; file; file = file->next) {
         file->inherited = true;
-        file->base.pMethods = sl_ordinary_methods();
+        file->backend = NULL;
         file->store = NULL;
         file->oram = NULL;
         file->snapshot = NULL;
@@ -58,6 +58,7 @@ void sl_open_files_remove(sl_database_file *file) {
 
 void sl_open_files_attach(sl_database_file *file, sl_attachment attachment) {
     lock_list();
+    file->backend = attachment.oram ? &sl_oblivious_backend : &sl_ordinary_backend;
     file->store = attachment.store;
     file->oram = attachment.oram;
     file->terms.budget = attachment.budget;

@@ -45,7 +45,8 @@ static int budget(char **arguments, uint32_t *setting) {
     return answer_number(arguments, *setting);
 }
 
-int sl_oblivious_pragma(sl_database_file *file, sl_oram_terms *terms, char **arguments) {
+int sl_oblivious_pragma(sl_database_file *file, char **arguments) {
+    sl_oram_terms *terms = sl_terms_of(file);
     const char *name = arguments[1];
     if (sqlite3_stricmp(name, BUDGET) == 0)
         return budget(arguments, &terms->budget);

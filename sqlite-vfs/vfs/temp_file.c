@@ -28,10 +28,10 @@ static uint64_t size_of(sqlite3_file *file) {
     return spill_of(file) ? sl_spill_size(spill_of(file)) : memory_of(file)->size_bytes;
 }
 
-static int report(sl_status status) {
+static int report(sqlite3_file *file, sl_status status) {
     if (status != SL_OK)
         sqlite3_log(sl_sqlite_code(status), "sealite: %s", sl_message());
-    return sl_sqlite_code(status);
+    return sl_vfs_result(((temp_file *)file)->vfs, status);
 }
 
 static sl_status meter(sqlite3_file *base, uint64_t size) {
@@ -51,8 +51,8 @@ static int temp_close(sqlite3_file *file) {
 
 static int temp_read(sqlite3_file *file, void *out, int size, sqlite3_int64 offset) {
     const int code = report(
-        spill_of(file) ? sl_spill_read(spill_of(file), (uint64_t)offset, out, (size_t)size)
-                       : sl_draft_read(memory_of(file), (uint64_t)offset, out, (size_t)size));
+        file, spill_of(file) ? sl_spill_read(spill_of(file), (uint64_t)offset, out, (size_t)size)
+                             : sl_draft_read(memory_of(file), (uint64_t)offset, out, (size_t)size));
     if (code == SQLITE_OK && (uint64_t)(offset + size) > size_of(file))
         return SQLITE_IOERR_SHORT_READ;
     return code;
@@ -60,17 +60,17 @@ static int temp_read(sqlite3_file *file, void *out, int size, sqlite3_int64 offs
 
 static int temp_write(sqlite3_file *file, const void *data, int size, sqlite3_int64 offset) {
     if (!spill_of(file))
-        return report(sl_draft_write(memory_of(file), (uint64_t)offset, data, (size_t)size));
+        return report(file, sl_draft_write(memory_of(file), (uint64_t)offset, data, (size_t)size));
     const uint64_t end = sl_blocks_for((uint64_t)(offset + size)) * SL_BLOCK_BYTES;
     const sl_status status = end > ((temp_file *)file)->metered_size ? meter(file, end) : SL_OK;
     if (status != SL_OK)
-        return report(status);
-    return report(sl_spill_write(spill_of(file), (uint64_t)offset, data, (size_t)size));
+        return report(file, status);
+    return report(file, sl_spill_write(spill_of(file), (uint64_t)offset, data, (size_t)size));
 }
 
 static int temp_truncate(sqlite3_file *file, sqlite3_int64 size) {
-    return report(spill_of(file) ? sl_spill_truncate(spill_of(file), (uint64_t)size)
-                                 : sl_draft_resize(memory_of(file), (uint64_t)size));
+    return report(file, spill_of(file) ? sl_spill_truncate(spill_of(file), (uint64_t)size)
+                                       : sl_draft_resize(memory_of(file), (uint64_t)size));
 }
 
 static int temp_size(sqlite3_file *file, sqlite3_int64 *size) {
@@ -107,7 +107,7 @@ int sl_temp_file_open(const sl_vfs *vfs, sqlite3_file *file) {
     *(temp_file *)file = (temp_file){.vfs = vfs, .memory.blocks.heap = sl_sqlite_heap()};
     if (!sl_open_files_any_oblivious() &&
         sl_spill_create(vfs->spill_directory, &((temp_file *)file)->spill) != SL_OK)
-        return SQLITE_NOMEM;
+        return report(file, SL_NOMEM);
     file->pMethods = &methods;
     return SQLITE_OK;
 }

@@ -26,6 +26,13 @@ int sl_sqlite_code(sl_status status) {
     }
 }
 
+int sl_vfs_result(const sl_vfs *vfs, sl_status status) {
+    const int code = sl_sqlite_code(status);
+    if (vfs->on_fault && ((code & 0xff) == SQLITE_IOERR || code == SQLITE_FULL))
+        vfs->on_fault(status);
+    return code;
+}
+
 sl_status sl_named_error(int sqlite_code) {
     const int status = (sqlite_code >> 8) - SL_SQLITE_ERROR_BASE;
     const bool named =

@@ -22,8 +22,14 @@ typedef struct {
     void (*detach)(sl_store *store);
     const char *spill_directory;
 
-    /* If set, it is asked before a temporary file grows, and told when one is closed. */
+    /* The rest are optional. This one is asked before each transaction, and may refuse it. */
+    sl_status (*admit)(const char *name, sqlite3 *db);
+
+    /* It is asked before a temporary file grows, and told when one is closed. */
     sl_status (*meter_temp_file)(uint64_t old_size, uint64_t new_size);
+
+    /* It is told whenever a file fails, since SQLite does not pass every such error on. */
+    void (*on_fault)(sl_status status);
 } sl_vfs;
 
 /* Fills in `base`, for the caller to register. */
@@ -44,17 +50,18 @@ typedef struct {
 /* For sqlite3_file_control. */
 enum {
     /* An sl_vfs_hint, which the caller keeps alive and up to date. A transaction that it applies
-     * to may see commits that are not anchored yet. So the caller takes on a duty: to settle before
-     * it reports anything outside a transaction, errors and the end of one included. */
+     * to may see commits that are not anchored yet, so the caller must settle before it reports
+     * anything outside a transaction. */
     SL_FCNTL_HINT = 0x534c0001,
 
-    /* Gives up a turn that is not in use, and waits until all that was seen is anchored. */
+    /* Gives up a turn that is not in use, and waits until all that was seen is anchored. It
+     * fails, too, if the connection's own commit has not been anchored. */
     SL_FCNTL_SETTLE,
 
     /* A `const sl_snapshot **` that receives the open transaction's snapshot, or NULL. */
     SL_FCNTL_SNAPSHOT,
 
-    /* In the oblivious mode, pads the accesses since the last one, and empties SQLite's cache. */
+    /* Says that a statement has ended. The oblivious back end then pads its accesses. */
     SL_FCNTL_END_STATEMENT,
 };
 

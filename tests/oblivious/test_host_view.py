@@ -151,7 +151,7 @@ DEFENCES = {
     ),
     "the emptying of SQLite's cache": (
         hot_or_uniform,
-        "vfs/oblivious_file.c",
+        "vfs/oblivious.c",
         "(void)sqlite3_db_release_memory(*file->connection);",
         ";",
     ),
