@@ -12,7 +12,7 @@ from pathlib import Path
 import sealite
 from benchmarks.harness.endpoint import Endpoint
 from benchmarks.harness.measure import check
-from sealite._cli.libpq import pinned
+from sealite._libpq import pinned
 
 SEALITE = (sys.executable, "-m", "sealite")
 SHARED_CACHE_MIB = 64  # The server's default.

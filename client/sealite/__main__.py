@@ -1,5 +1,7 @@
+"""`python -m sealite`. This is the client's only import from above, and nothing imports it."""
+
 import sys
 
-from sealite._cli import main
+from sealite_command import main
 
 sys.exit(main())

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from nacl.public import PrivateKey
 
 from sealite._files import PRIVATE, replace_file
-from sealite._pem import read_pem
+from sealite._key_files import load_certificate as load_certificate
+from sealite._key_files import load_or_create_key as load_or_create_key
 from sealite._settings import read_text
 from sealite.errors import ConfigurationError
 from sealite.profile import Identity
@@ -42,30 +43,6 @@ def create_identity(directory: Path, name: str, *, with_recovery_key: bool = Tru
         digits = bytes(PrivateKey.generate()).hex()
         replace_file(identity.recovery_key, f"{digits}\n".encode(), PRIVATE)
     return identity
-
-
-def load_or_create_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    if not path.exists():
-        pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
-        replace_file(path, pem, PRIVATE)
-    try:
-        key = serialization.load_pem_private_key(read_pem(path, "key"), password=None)
-    except (ValueError, TypeError):
-        key = None
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ConfigurationError(f"{path} is not an unencrypted elliptic-curve key in PEM")
-    return key
-
-
-def load_certificate(path: Path) -> x509.Certificate:
-    try:
-        return x509.load_pem_x509_certificate(read_pem(path, "certificate"))
-    except ValueError:
-        raise ConfigurationError(f"{path} is not a certificate in PEM") from None
 
 
 def load_recovery_key(identity: Identity) -> PrivateKey:

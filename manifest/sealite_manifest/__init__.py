@@ -1,1 +1,1 @@
-"""Builds what is measured: the charter and the Gramine manifest."""
+"""What runs wherever the enclave is built: the charter, the build, its measurement and signing."""

@@ -4,9 +4,7 @@ import re
 import subprocess
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -16,9 +14,8 @@ from sealite._installation import manifest_template
 from sealite._settings import read_file
 from sealite.errors import ConfigurationError
 from sealite_manifest import lint
-
-APPLICATION = "sealite"
-"""Gramine finds sealite.manifest, sealite.manifest.sgx and sealite.sig by this name."""
+from sealite_manifest.runtime import APPLICATION as APPLICATION
+from sealite_manifest.runtime import Installation as Installation
 
 _KEY_BITS, _KEY_EXPONENT = 3072, 3  # SGX takes no other RSA key.
 _LDD_LINE = re.compile(r"^\s*(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
@@ -55,21 +52,6 @@ def measured_files(directory: Path) -> list[Path]:
     manifest = _load(directory)
     files = (*manifest["sgx"]["trusted_files"], manifest["loader"]["entrypoint"])
     return [Path(file["uri"].removeprefix("file:")) for file in files]
-
-
-@dataclass(frozen=True)
-class Installation:
-    version: str
-    pal: Path
-    """The part of Gramine that is loaded first, and that no manifest names."""
-
-    @classmethod
-    def of(cls, command: Path) -> Self | None:
-        """Read, and do not run, the script that is gramine-sgx or gramine-direct."""
-        script = command.read_text(errors="replace")
-        version = re.search(r'"Gramine (\d[^"]*)"', script)
-        pal = re.search(r"^LIBPAL_PATH=(.+)$", script, re.MULTILINE)
-        return cls(version[1], Path(pal[1])) if version and pal else None
 
 
 def sign(directory: Path, key: Path) -> bytes:

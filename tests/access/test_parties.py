@@ -13,7 +13,7 @@ from sealite import admin
 from sealite.admin import Admin
 from sealite.admin._key_slots import KeySlots
 from sealite.keys import load_recovery_key
-from sealite_host.build import Build
+from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter
 from support import CHECKOUT
 from support.command import run_sealite

@@ -9,7 +9,7 @@ import pytest
 import sealite
 from sealite.admin import Admin, create, upgrade
 from sealite.keys import create_identity
-from sealite_host.build import Build
+from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter
 from support.command import run_sealite, wait_until
 from support.deployment import Deployment

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from sealite import AttestationError, ConfigurationError
 from sealite.attestation import _service, verify_certificate
-from sealite_host.simulated import authority, collateral
-from sealite_host.simulated.authority import Signer
+from sealite_launcher.simulated import authority, collateral
+from sealite_launcher.simulated.authority import Signer
 from support.evidence import World
 from support.pccs import serving
 

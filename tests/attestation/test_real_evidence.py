@@ -15,7 +15,7 @@ from sealite.attestation._certificate import bound_claims, parse_certificate
 from sealite.attestation._collateral import Origin, parse_collateral
 from sealite.attestation._quote import parse_quote
 from sealite.policy import Policy, SignerPolicy
-from sealite_host.simulated.authority import Signer
+from sealite_launcher.simulated.authority import Signer
 from support.evidence import LEGACY_OID
 from support.pccs import serving
 

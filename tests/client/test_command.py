@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import sealite
-from sealite._cli import main
+from sealite_command import main
 from support import SEALITE
 from support.command import run_sealite
 from support.instance import Instance

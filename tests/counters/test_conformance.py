@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from sealite_host.counters.uri import parse_counter
+from sealite_manifest.counter_setup.uri import parse_counter
 from support import BUILD
 from support.counter_services import counter_service
 

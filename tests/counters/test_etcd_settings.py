@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from sealite._settings import Settings
 from sealite.errors import ConfigurationError, CounterError
-from sealite_host.counters.etcd import Etcd
-from sealite_host.counters.etcd_access import read_certificates
+from sealite_manifest.counter_setup.etcd import Etcd
+from sealite_manifest.counter_setup.etcd_access import read_certificates
 from sealite_manifest.counters.etcd import EtcdPin
 from support.command import run_sealite
 from support.pki import Authority

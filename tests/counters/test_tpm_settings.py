@@ -6,7 +6,7 @@ import pytest
 
 from sealite._settings import Settings
 from sealite.errors import ConfigurationError
-from sealite_host.counters.tpm import Tpm
+from sealite_manifest.counter_setup.tpm import Tpm
 from sealite_manifest.counters.tpm import TpmPin
 from support.command import run_sealite
 from support.tpm import Swtpm

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from sealite_host.build import Build
 from sealite_manifest import gramine
+from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter
 from sealite_manifest.counters.tpm import SHA256, TpmPin
 from support import CHECKOUT

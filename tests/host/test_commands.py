@@ -6,7 +6,7 @@ import pytest
 
 from sealite import Profile
 from sealite.keys import identity_in
-from sealite_host.build import Build
+from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter, Owner
 from sealite_manifest.counters.tpm import SHA256, TpmPin
 from support.deployment import sealite_here

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sealite_host import doctor
+from sealite_launcher import doctor
 from support.deployment import sealite_here
 
 GRAMINE = 'LIBPAL_PATH=/usr/lib/libpal.so\necho "Gramine {} (0d1a4b)"\n'

@@ -2,8 +2,9 @@
 
 import socket
 
-from sealite_host.simulated.platform import Platform, measure
-from sealite_host.simulated.service import PlatformService
+from sealite_launcher.simulated.platform import Platform
+from sealite_launcher.simulated.service import PlatformService
+from sealite_manifest.simulated import measure
 
 
 def test_the_measurement_covers_server_charter_and_runtime(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import sealite
 from sealite._installation import server_binary
 from sealite.admin import Admin
-from sealite_host.counters.uri import parse_counter
+from sealite_manifest.counter_setup.uri import parse_counter
 from support.builds import rebuilt_server, traced_server
 from support.counter_services import counter_service
 

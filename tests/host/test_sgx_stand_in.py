@@ -13,8 +13,9 @@ import pytest
 import sealite
 from sealite.admin import Admin
 from sealite.keys import identity_in
-from sealite_host.simulated.platform import Platform, simulated_policy
-from sealite_host.simulated.service import PlatformService
+from sealite_launcher.simulated.platform import Platform
+from sealite_launcher.simulated.service import PlatformService
+from sealite_manifest.simulated import simulated_policy
 from support import BUILD
 
 

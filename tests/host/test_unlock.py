@@ -8,7 +8,7 @@ import pytest
 import sealite
 from sealite.admin import Admin
 from sealite.keys import create_identity
-from sealite_host.instance import Instance as Directory
+from sealite_command.development.instance import Instance as Directory
 from sealite_manifest.charter import Charter, Owner
 from support.builds import rebuilt_server, traced_server
 

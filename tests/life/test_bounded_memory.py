@@ -30,8 +30,8 @@ def peak_of(status):
 def client_peak(site, *arguments):
     """Not by wait4, whose figure begins with that of the process that forked."""
     program = """if True:
-        import sys, sealite._cli
-        assert sealite._cli.main() == 0
+        import sys, sealite_command
+        assert sealite_command.main() == 0
         print(open("/proc/self/status").read())"""
     command = [sys.executable, "-c", program, *arguments, "--profile", site.profiles["alice"]]
     return peak_of(subprocess.check_output(command, env=environment(), text=True))

@@ -17,8 +17,8 @@ import pytest
 
 import sealite
 from sealite import admin
-from sealite_host.build import Build
-from sealite_host.counters.uri import parse_counter
+from sealite_manifest.build import Build
+from sealite_manifest.counter_setup.uri import parse_counter
 from support import BUILD
 from support.builds import rebuilt_server
 from support.counter_services import counter_service

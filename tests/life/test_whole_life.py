@@ -9,7 +9,7 @@ import pytest
 
 import sealite
 from sealite.admin import Admin
-from sealite_host.build import Build
+from sealite_manifest.build import Build
 from support.builds import rebuilt_server
 from support.command import run_sealite
 from support.deployment import Deployment

@@ -8,7 +8,7 @@ import time
 import pytest
 
 import sealite
-from sealite_host.monitoring.status import Status
+from sealite_launcher.monitoring.status import Status
 from support import CHECKOUT
 from support.command import wait_until
 from support.deployment import sealite_here

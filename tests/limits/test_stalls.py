@@ -10,7 +10,7 @@ import pytest
 
 import sealite
 from sealite import _messages as m
-from sealite._cli.libpq import pinned
+from sealite._libpq import pinned
 from support.command import PATIENCE_S, wait_until
 from support.limited import ENDLESS_ROWS, FOREVER, Limited, names, refused
 from support.peer import Peer

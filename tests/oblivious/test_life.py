@@ -12,7 +12,7 @@ import sealite
 from sealite import admin
 from sealite.keys import load_recovery_key
 from sealite.transfer import export_file, import_file
-from sealite_host.build import Build
+from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter
 from sealite_manifest.oblivious import Oblivious
 from support import CHECKOUT

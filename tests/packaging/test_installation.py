@@ -101,7 +101,7 @@ def test_the_wheel_has_every_file_of_the_python_packages(wheel, repository):
         for file in package.parent.rglob("*")
         if file.is_file() and file.suffix != ".pyc"
     }
-    assert "sealite_host/py.typed" in expected
+    assert "sealite_launcher/py.typed" in expected
     with zipfile.ZipFile(wheel) as archive:
         assert expected - set(archive.namelist()) == set()
 

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from sealite._cli.libpq import pinned
 from sealite._installation import server_binary, shell_library
+from sealite._libpq import pinned
 from support import BUILD
 from support.command import PATIENCE_S
 from support.instance import Instance

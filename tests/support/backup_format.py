@@ -1,4 +1,4 @@
-"""A reader of backups that follows docs/internals/file-format.md and shares no code with Sealite."""
+"""Reads backups as docs/internals/file-format.md describes them, with no code of Sealite's."""
 
 import functools
 import operator

@@ -15,7 +15,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
-from sealite import _cli
+import sealite_command
 from support import SEALITE
 from support.command import wait_until
 from support.instance import Launcher
@@ -31,7 +31,7 @@ def sealite_here(*arguments, env=None, status=0):
         contextlib.redirect_stderr(errors),
     ):
         try:
-            ended = _cli.main()
+            ended = sealite_command.main()
         except SystemExit as usage:
             ended = usage.code
     printed = output.getvalue() + errors.getvalue()

@@ -12,9 +12,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from sealite import AttestationError
 from sealite.attestation import verify_certificate
 from sealite.policy import Policy
-from sealite_host.simulated.authority import Signer, validity
-from sealite_host.simulated.collateral import issue_collateral
-from sealite_host.simulated.quoting import QuotingEnclave
+from sealite_launcher.simulated.authority import Signer, validity
+from sealite_launcher.simulated.collateral import issue_collateral
+from sealite_launcher.simulated.quoting import QuotingEnclave
 
 MEASUREMENT = b"m" * 32
 DATABASE_ID = b"d" * 16

@@ -1,4 +1,4 @@
-"""Reads the key slots as docs/internals/file-format.md describes them, to get at a server's master key."""
+"""Gets a server's master key from its key slots, as docs/internals/file-format.md lays them out."""
 
 import hashlib
 import struct

@@ -21,10 +21,10 @@ import pytest
 import sealite
 from sealite.admin import Admin
 from sealite.keys import load_recovery_key
-from sealite_host.build import Build
-from sealite_host.counters.uri import parse_counter
-from sealite_host.launch import Operation
-from sealite_host.production import serve
+from sealite_launcher.launch import Operation
+from sealite_launcher.production import serve
+from sealite_manifest.build import Build
+from sealite_manifest.counter_setup.uri import parse_counter
 from support.deployment import Deployment, sealite_here
 from support.home import Home
 from support.instance import watching

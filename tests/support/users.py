@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import psycopg
 
-from sealite._cli.libpq import pinned
+from sealite._libpq import pinned
 from sealite.admin import Admin, compile_rights
 from sealite.keys import create_identity, key_sha256
 

@@ -1,4 +1,4 @@
-"""Checking a backup, which takes no key and no server. docs/internals/file-format.md has the layout."""
+"""Checking a backup, with no key and no server. docs/internals/file-format.md has the layout."""
 
 import hashlib
 import os

@@ -1,0 +1,1 @@
+"""The development instance, which is its own builder, host, platform and owner."""

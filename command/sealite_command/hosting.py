@@ -1,0 +1,103 @@
+"""What the commands that build and launch a server have in common.
+
+They import the host's side only as they run, so that the client's commands load none of it.
+"""
+
+import argparse
+import contextlib
+import re
+import signal
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sealite.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from sealite_launcher.launch import Operation
+    from sealite_manifest.counter_setup.uri import Counter
+
+RUNTIMES = ("native", "gramine-direct", "gramine-sgx")
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class _Stopped(BaseException):
+    """Unwinds whatever the launcher is doing, which stops the server cleanly."""
+
+
+@contextlib.contextmanager
+def until_stopped() -> Iterator[None]:
+    """A signal to stop ends the block, and is no error."""
+    with contextlib.suppress(_Stopped):
+        for number in _STOP_SIGNALS:
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.
+                signal.signal(number, _stop)
+        yield
+
+
+def _stop(*_: object) -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Stopped
+
+
+def chosen_counter(options: argparse.Namespace) -> "Counter | None":
+    from sealite_manifest.counter_setup.uri import parse_counter
+
+    counter = None
+    try:
+        if options.counter is not None:
+            counter = parse_counter(options.counter)
+    except ConfigurationError as error:
+        options.usage_error(f"--counter: {error}")
+    return counter
+
+
+def add_operation_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--limit",
+        metavar="NAME=VALUE",
+        dest="limits",
+        type=_limit,
+        action="append",
+        default=[],
+        help="such as connections=100, memory=512MiB or statement_time=30s; "
+        "see docs/reference/limits.md",
+    )
+    parser.add_argument(
+        "--metrics",
+        metavar="[HOST:]PORT",
+        type=_metrics_address,
+        help="serve /metrics and /health there by HTTP (default HOST: 127.0.0.1)",
+    )
+
+
+def chosen_operation(options: argparse.Namespace) -> "Operation":
+    from sealite_launcher.launch import Operation
+
+    return Operation(options.limits, options.metrics)
+
+
+def _limit(text: str) -> str:
+    if not re.fullmatch(r"\w+=[\w.]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return text
+
+
+def _metrics_address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    return host_and_port(f"{host or '127.0.0.1'}:{port}")
+
+
+def port_number(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 0xFFFF):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def host_and_port(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    host = host.removeprefix("[").removesuffix("]")
+    if not (host and all(char.isalnum() or char in ".-_:%" for char in host)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT")
+    return host, port_number(port)

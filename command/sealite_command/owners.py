@@ -1,0 +1,69 @@
+"""What the owners' commands have in common."""
+
+import argparse
+import datetime
+from pathlib import Path
+
+from sealite.admin import Outcome
+from sealite.errors import ConfigurationError
+from sealite.profile import DATABASE_ID_BYTES, Profile
+from sealite_command.hosting import chosen_counter
+from sealite_command.options import chosen_profile_file, hexadecimal
+
+
+def add_credentials_option(parser: argparse.ArgumentParser, when: str) -> None:
+    parser.add_argument(
+        "--counter", metavar="URI", help=f"etcd://HOST:PORT,...?OPTIONS: its credentials, {when}"
+    )
+
+
+def chosen_credentials(options: argparse.Namespace) -> bytes:
+    """A file has none, and the enclave makes a TPM's itself."""
+    counter = chosen_counter(options)
+    if counter is None or isinstance(counter, Path) or not counter.uri.startswith("etcd:"):
+        return b""
+    return counter.credentials(chosen_profile_file(options).parent)
+
+
+def add_old_keys_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--old-recovery-key",
+        metavar="FILE",
+        dest="old_recovery_keys",
+        type=Path,
+        action="append",
+        default=[],
+        help="a recovery key that you have replaced since",
+    )
+
+
+def add_made_by_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--made-by",
+        metavar="ID",
+        type=hexadecimal(DATABASE_ID_BYTES),
+        help="the database id at the time of the backup (default: the profile's)",
+    )
+
+
+def backup_signer(options: argparse.Namespace) -> bytes:
+    signer = options.made_by or Profile.load(chosen_profile_file(options)).database_id
+    if signer is None:
+        raise ConfigurationError(
+            "the profile has no database_id; add it, or give an existing backup's by --made-by"
+        )
+    return signer
+
+
+def describe(outcome: Outcome, done: str) -> str:
+    if outcome.database_id is None:
+        return f"waiting: this takes {outcome.threshold} owners, and you have done your part"
+    return f"{done if outcome.acted else 'serving'}: database {outcome.database_id.hex()}"
+
+
+def host_time(seconds: int) -> str:
+    """The host's clock may say anything."""
+    try:
+        return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%Y-%m-%dT%H:%M:%SZ}"
+    except (OverflowError, ValueError, OSError):
+        return f"@{seconds}"

@@ -1,0 +1,91 @@
+"""`sealite profile`: a client's profile that accepts one build."""
+
+import argparse
+from pathlib import Path
+
+from sealite.errors import ConfigurationError
+from sealite.keys import identity_in, load_certificate
+from sealite.policy import Policy
+from sealite.profile import DATABASE_ID_BYTES, Identity, Profile
+from sealite_command.hosting import host_and_port
+from sealite_command.options import Commands, hexadecimal
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "profile",
+        help="write a profile that pins a build",
+        description="Write a client's profile that accepts BUILD's measurement and no other.\n"
+        "Use a build that you made yourself, and not the host's copy.",
+        epilog="example:\n"
+        "  sealite profile v1 --identity keys/alice --address db.example:5432 --output alice.toml",
+    )
+    parser.add_argument("build", metavar="BUILD", type=Path)
+    parser.add_argument(
+        "--identity",
+        metavar="D/NAME",
+        type=Path,
+        required=True,
+        help="the keys from `sealite keygen NAME --directory D`",
+    )
+    parser.add_argument(
+        "--address", metavar="HOST:PORT", type=host_and_port, required=True, help="the server's"
+    )
+    parser.add_argument("--output", metavar="FILE", type=Path, required=True, help="a new file")
+    parser.add_argument(
+        "--platform",
+        metavar="DIR/platform",
+        type=Path,
+        help="the simulated platform to trust, for a build that is not for SGX",
+    )
+    parser.add_argument(
+        "--database-id",
+        metavar="HEX",
+        type=hexadecimal(DATABASE_ID_BYTES),
+        help="that of a database that exists",
+    )
+    parser.add_argument("--replace", action="store_true", help="replace FILE if it exists")
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    from sealite_manifest.build import Build
+    from sealite_manifest.runtime import SGX
+    from sealite_manifest.simulated import simulated_policy
+
+    host, port = options.address
+    if port == 0:
+        options.usage_error("--address needs the port that `sealite serve` printed, not 0")
+    build = Build.load(options.build)
+    if build.runtime == SGX and options.platform:
+        options.usage_error("--platform would let the host forge the quotes of a build for SGX")
+    if build.runtime != SGX and not options.platform:
+        options.usage_error(f"a {build.runtime} build is simulated; add --platform DIR/platform")
+    if options.output.exists() and not options.replace:
+        raise ConfigurationError(f"{options.output} exists; choose another name, or add --replace")
+    if not options.output.parent.is_dir():
+        raise ConfigurationError(f"{options.output.parent} is not a directory; make it first")
+
+    if options.platform:
+        policy = simulated_policy(options.platform, build.measurement)
+    else:
+        policy = Policy(mrenclave=(build.measurement,))
+    identity = _identity(options.identity)
+    Profile(
+        host=host, port=port, policy=policy, identity=identity, database_id=options.database_id
+    ).save(options.output)
+    print(f"{options.output}: accepts MRENCLAVE {build.measurement.hex()}")
+    return 0
+
+
+def _identity(stem: Path) -> Identity:
+    identity = identity_in(stem.parent, stem.name)
+    if not (identity.certificate.is_file() and identity.key.is_file()):
+        raise ConfigurationError(
+            f"--identity needs {identity.certificate} and {identity.key}; "
+            "`sealite keygen` makes them"
+        )
+    load_certificate(identity.certificate)
+    if identity.recovery_key and identity.recovery_key.exists():
+        return identity
+    return Identity(certificate=identity.certificate, key=identity.key)

@@ -1,0 +1,36 @@
+"""`sealite rekey`: a new master key, and a new key for every block."""
+
+import argparse
+
+from sealite.admin import Admin
+from sealite.errors import OperationalError
+from sealite_command.options import Commands, add_profile_option, chosen_profile
+from sealite_command.owners import add_credentials_option, chosen_credentials
+from sealite_command.progress import progress_bar
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "rekey",
+        help="replace the master key and rewrite every block",
+        description="Have the server replace the master key, and then rewrite every block under a\n"
+        "new key, while it keeps serving. If that is interrupted, run it again.",
+        epilog="example:\n  sealite rekey --profile alice.toml",
+    )
+    add_profile_option(parser)
+    add_credentials_option(parser, "to replace the old ones")
+    return parser
+
+
+def run(options: argparse.Namespace) -> int:
+    credentials = chosen_credentials(options)
+    with Admin(chosen_profile(options)) as admin, progress_bar("rekey", " blocks") as show:
+        if credentials:
+            admin.stage_credentials(credentials)
+        try:
+            blocks = admin.rekey(show)
+        except OperationalError as error:
+            error.args = (f"the rekey did not finish, and must be run again: {error}",)
+            raise
+    print(f"rekeyed: a new master key, and {blocks} blocks rewritten")
+    return 0

@@ -1,1 +1,0 @@
-"""Where a development instance's counter is, as `--counter` says it."""

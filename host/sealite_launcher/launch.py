@@ -1,0 +1,78 @@
+"""Starts an enclave on its platform, for `sealite dev` and `sealite serve` alike."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sealite_launcher.monitoring.monitor import monitoring
+from sealite_launcher.runtime import Enclave
+from sealite_launcher.server import Server
+from sealite_launcher.simulated.platform import Platform
+from sealite_launcher.simulated.service import PlatformService
+from sealite_manifest.runtime import SGX
+
+
+@dataclass(frozen=True)
+class Operation:
+    """The operator's choices. None of them is measured."""
+
+    limits: Sequence[str] = ()
+    """Each is NAME=VALUE. The server checks them."""
+    metrics: tuple[str, int] | None = None
+
+
+@contextlib.contextmanager
+def launch(
+    enclave: Enclave,
+    directory: Path,
+    address: str,
+    counter: Path | str,
+    locks: Collection[int],
+    operation: Operation,
+    awaited: str | None = None,
+) -> Iterator[Server]:
+    """`directory` holds the status and the simulated platform. `counter`: a file or location."""
+    limits = ["report_time=1s", os.environ.get("SEALITE_LIMITS"), *operation.limits]
+    environment = {
+        "SEALITE_LISTEN": address,
+        # A manifest fixes a file's path by itself.
+        "SEALITE_COUNTER": f"file:{counter}" if isinstance(counter, Path) else counter,
+        "SEALITE_AWAIT": awaited,
+        "SEALITE_LIMITS": ",".join(filter(None, limits)),
+    }
+    with contextlib.ExitStack() as stack:
+        monitor = stack.enter_context(monitoring(directory, operation.metrics))
+        service = None
+        if enclave.runtime != SGX:
+            platform = Platform(directory / "platform", enclave.measurement)
+            service = stack.enter_context(PlatformService(platform))
+            environment.update(service.environment)
+        server = stack.enter_context(
+            Server(enclave.command, enclave.directory, environment, locks, monitor.hear)
+        )
+        if service:
+            service.start()
+        monitor.start()
+        if monitor.url:
+            notice(f"metrics at {monitor.url}")
+        yield server
+
+
+def warn_of_limits(runtime: str, counter: Path | None) -> None:
+    if runtime != SGX:
+        notice(
+            f"warning: SGX is simulated ({runtime}). Nothing is protected from this machine, which "
+            "can read the server's memory and keys and forge its quotes. For development only."
+        )
+    if counter:
+        notice(
+            f"warning: the counter is a file ({counter}). Whoever can put back an old copy of it "
+            "along with the data can roll the database back unnoticed."
+        )
+
+
+def notice(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,102 @@
+"""A server's status, and the file in which its launcher keeps it."""
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from sealite.errors import (
+    ConfigurationError,
+    CounterError,
+    LockedError,
+    OperationalError,
+    SupersededError,
+)
+from sealite_launcher.locks import locked
+
+_FILE = "status.json"
+_FILE_BYTES = 4096  # Padded, so that one write replaces it, and needs no space on a full disk.
+_SILENCE_S = 15
+_READ_ATTEMPTS = 50
+_READ_RETRY_S = 0.02
+
+_STATE_PROBLEMS = {
+    "stopped": (1, "no server is running on this directory"),
+    "starting": (1, "the server is starting"),
+    "stopping": (1, "the server is shutting down"),
+    "empty": (LockedError.exit_status, "there is no database yet; an owner must create one"),
+    "locked": (LockedError.exit_status, "the database is locked; its owners must unlock it"),
+}
+_FAULTS = {
+    CounterError.exit_status: "the counter does not answer; make it available",
+    SupersededError.exit_status: "another copy took over; stop this one",
+}
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    port: int | None = None
+    reported_at: float = 0
+    """When the server last gave `numbers`, in seconds since 1970."""
+    numbers: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def counter_reachable(self) -> bool | None:
+        """None unless the server is serving: until then it may lack the counter's credentials."""
+        if self.state != "serving":
+            return None
+        return self.numbers.get("fault") != CounterError.exit_status
+
+    def health(self) -> tuple[int, str]:
+        """An exit status, which is 0 if clients can read and write, and the reason."""
+        if self.state != "serving":
+            return _STATE_PROBLEMS.get(self.state, (1, f"the server is {self.state}"))
+        if time.time() - self.reported_at > _SILENCE_S:
+            return 1, f"the server has been silent for over {_SILENCE_S} seconds; restart it"
+        if fault := self.numbers.get("fault", 0):
+            return fault, _FAULTS.get(fault, "the server cannot commit; see its log")
+        return 0, "healthy"
+
+
+@contextlib.contextmanager
+def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
+    """Gives a function that saves a status. The file's lock shows that the launcher lives."""
+    path = directory / _FILE
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
+
+    def save(status: Status) -> None:
+        with contextlib.suppress(OSError):  # No reason to stop serving. Readers see its age.
+            os.pwrite(descriptor, json.dumps(asdict(status)).ljust(_FILE_BYTES).encode(), 0)
+
+    try:
+        save(Status("starting"))
+        with locked(path):
+            yield save
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def read_status(directory: Path) -> Status:
+    path = directory / _FILE
+    if not (path.exists() or (directory / "data").is_dir()):
+        raise ConfigurationError(
+            f"{directory} is no server's directory; give the DIR of `sealite serve` or `dev`"
+        )
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return Status("stopped")
+        except FileNotFoundError:
+            return Status("stopped")
+        except BlockingIOError:
+            with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+                return Status(**json.loads(path.read_bytes()))
+        time.sleep(_READ_RETRY_S)  # It was being written.
+    raise OperationalError(f"{path} holds no status; check that its disk has space")

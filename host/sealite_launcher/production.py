@@ -1,0 +1,109 @@
+"""Runs a build on a host's directory. It holds no owner's key, so it cannot create or unlock."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from sealite._files import sync
+from sealite.errors import ConfigurationError, CounterError
+from sealite_launcher.counter import Counter, device_of, kind_of
+from sealite_launcher.launch import Operation, launch, warn_of_limits
+from sealite_launcher.locks import locked
+from sealite_launcher.runtime import Enclave
+from sealite_launcher.server import Server
+from sealite_launcher.storage import Storage
+from sealite_manifest.build import CHARTER, COUNTER, SERVER, Build
+from sealite_manifest.runtime import NATIVE, SGX
+from sealite_manifest.simulated import measure
+
+
+@contextlib.contextmanager
+def serve(
+    build: Build,
+    directory: Path,
+    address: str,
+    counter: Counter | None,
+    awaited: str | None,
+    operation: Operation | None = None,
+) -> Iterator[Server]:
+    """Start the server, and stop it afterwards."""
+    directory = directory.absolute()
+    counter = _check_counter(build, counter, directory)
+    _check_runtime(build)
+    _make_directory(build, directory)
+    storage = Storage(directory / "data", counter if isinstance(counter, Path) else None)
+    with contextlib.ExitStack() as stack:
+        locks = [stack.enter_context(locked(directory))]
+        if awaited == "restore" or storage.is_blank():
+            storage.lay_out()
+        storage.check_present()
+        locks += [stack.enter_context(locked(path)) for path in storage.places]
+
+        stage = stack.enter_context(_staged(build, storage, directory / ".stage"))
+        enclave = Enclave(build.runtime, stage, build.directory / SERVER, _measure(build))
+        location = COUNTER if isinstance(counter, Path) else counter.location
+        warn_of_limits(build.runtime, storage.counter)
+        yield stack.enter_context(
+            launch(enclave, directory, address, location, locks, operation or Operation(), awaited)
+        )
+
+
+def _check_counter(build: Build, given: Counter | None, directory: Path) -> Counter:
+    counter = given or directory / "counter"
+    if kind_of(counter) != build.counter_kind:
+        raise CounterError(
+            f"the build's charter pins a counter of the kind {build.counter_kind}, not "
+            f"{kind_of(counter)}; say where that one is with --counter"
+        )
+    if isinstance(counter, Path):
+        return counter.absolute()
+    if build.runtime != NATIVE and build.counter_kind == "tpm":
+        device = device_of(counter.location)
+        if device and device != build.tpm_device:
+            raise CounterError(
+                f"this build cannot see {device}; build it with --tpm-device {device}"
+            )
+    return counter
+
+
+def _check_runtime(build: Build) -> None:
+    if build.runtime != NATIVE and not shutil.which(build.runtime):
+        raise ConfigurationError(
+            f"{build.runtime} is not on PATH; install Gramine, and run `sealite doctor BUILD`"
+        )
+
+
+def _make_directory(build: Build, directory: Path) -> None:
+    if directory.resolve().is_relative_to(build.directory.resolve()):
+        raise ConfigurationError(f"{directory} is in the build; keep the data apart from it")
+    if directory.is_file():
+        raise ConfigurationError(f"{directory} is a file; name a directory for the data")
+    if not directory.exists():
+        directory.mkdir(parents=True, exist_ok=True)
+        sync(directory.parent)
+
+
+def _measure(build: Build) -> bytes:
+    """The simulated platform, like a real one, goes by the files and not by the record."""
+    if build.runtime == SGX:
+        return build.measurement
+    charter = (build.directory / CHARTER).read_bytes()
+    return measure(build.directory / SERVER, charter, build.runtime)
+
+
+@contextlib.contextmanager
+def _staged(build: Build, storage: Storage, stage: Path) -> Iterator[Path]:
+    """Links to the build and the storage, so that no path of this host need be measured."""
+    links = {path.name: path for path in build.directory.iterdir()} | {"data": storage.data}
+    if storage.counter:
+        links[COUNTER.name] = storage.counter
+    if stage.exists():
+        shutil.rmtree(stage)
+    stage.mkdir()
+    for name, target in links.items():
+        (stage / name).symlink_to(target)
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

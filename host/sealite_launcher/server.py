@@ -1,0 +1,130 @@
+"""The server's process: it lives no longer than its launcher, and says what state it is in."""
+
+import ctypes
+import os
+import queue
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NoReturn, Self
+
+from sealite.errors import NAMED_ERRORS, Error, OperationalError
+from sealite_launcher.threads import start_thread
+
+_PR_SET_PDEATHSIG = 1
+_STOP_TIMEOUT_S = 30
+_EXIT_USAGE = 2
+
+
+class Server:
+    """Make it on the main thread, before any other: it dies with the thread that forked it."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        directory: Path,
+        environment: Mapping[str, str | None],
+        locks: Collection[int],
+        hear: Callable[[str, str], None],
+    ) -> None:
+        """`environment` changes the launcher's own, and None there removes a variable.
+
+        `hear` is given the first word and the rest of each line that the server prints.
+        """
+        variables = {**os.environ, "TZ": "UTC", **environment}
+        prctl = ctypes.CDLL(None).prctl
+        launcher = os.getpid()
+
+        def die_with_launcher() -> None:
+            if prctl(_PR_SET_PDEATHSIG, signal.SIGKILL) != 0 or os.getppid() != launcher:
+                os._exit(1)
+
+        self._process = subprocess.Popen(
+            command,
+            cwd=directory,
+            env={name: value for name, value in variables.items() if value is not None},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            pass_fds=locks,
+            start_new_session=True,  # Ctrl-C must not reach it: SIGINT kills Gramine outright.
+            preexec_fn=die_with_launcher,
+        )
+        self._announcements: dict[str, queue.SimpleQueue[str | None]] = {
+            word: queue.SimpleQueue() for word in ("listening", "state")
+        }
+        self._hear = hear
+        self._listening = False
+        self._error: str | None = None
+        self._relay = start_thread(self._read_output)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        # Until the server listens it has no handler for SIGTERM, and Gramine would lose the signal.
+        number = signal.SIGTERM if self._listening else signal.SIGKILL
+        self._hear("state", "stopping")
+        was_running = self._process.poll() is None
+        self._process.send_signal(number)
+        try:
+            self._process.wait(_STOP_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        status = self._process.wait()
+        self._relay.join()
+        clean = status == 0 or (was_running and status == -number)
+        explained = kind is not None and issubclass(kind, Exception)
+        if not clean and not (explained and self._error is None):
+            raise self._failure() from None
+
+    def port(self) -> int:
+        """Wait until the server listens. Ask once."""
+        return int(self._next("listening"))
+
+    def next_state(self) -> str:
+        return self._next("state")
+
+    def states(self) -> Iterator[str]:
+        """Each further state, until the server ends."""
+        while state := self._announcements["state"].get():
+            yield state
+        self.wait()
+
+    def wait(self) -> None:
+        """Wait until the server ends. Leaving the `with` block then raises, unless it was clean."""
+        self._process.wait()
+
+    def _next(self, word: str) -> str:
+        return self._announcements[word].get() or self._ended_early()
+
+    def _ended_early(self) -> NoReturn:
+        self._process.wait()
+        raise self._failure()
+
+    def _failure(self) -> Error:
+        status = self._process.returncode
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        error = NAMED_ERRORS.get(status, OperationalError)(self._error or f"the server {how}")
+        if status == _EXIT_USAGE:  # Such as a bad limit, which no restart would mend.
+            error.exit_status = status
+        return error
+
+    def _read_output(self) -> None:
+        try:
+            for line in self._process.stdout or ():
+                word, _, rest = line.rstrip("\n").partition(" ")
+                self._hear(word, rest)
+                if word in self._announcements:
+                    self._listening |= word == "listening"
+                    self._announcements[word].put(rest)
+                elif word == "error:":
+                    self._error = f"{self._error}; {rest}" if self._error else rest
+                elif word != "report":
+                    print(line, end="", file=sys.stderr, flush=True)
+        finally:
+            for announcements in self._announcements.values():
+                announcements.put(None)
