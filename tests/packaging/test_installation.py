@@ -120,6 +120,13 @@ def test_the_client_alone_works(client_alone, native_instance):
     succeeded(client_alone.run("sealite", "verify", "--profile", native_instance.profile))
 
 
+@pytest.mark.parametrize("kind", ["from_wheel", "from_git", "client_alone"])
+def test_the_released_ways_in_are_installed(request, kind):
+    user = request.getfixturevalue(kind)
+    assert sealite.__version__ in succeeded(user.run("python", "-m", "sealite", "--version"))
+    succeeded(user.run("python", "-c", "from sealite_host.build import Build, make_build"))
+
+
 def test_the_client_alone_says_what_it_lacks(client_alone, native_instance):
     for part, arguments in {
         "sealite-server": ["dev", "demo"],
