@@ -1,11 +1,12 @@
 """Every command and example in the README and the docs runs as printed, on other ports."""
 
 import re
+import subprocess
 from typing import NamedTuple
 
 import pytest
 
-from support import CHECKOUT
+from support import CHECKOUT, SEALITE
 from support.manual import BLOCK, run_script, script_of
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
@@ -37,6 +38,7 @@ RUNS = {
 }
 ELSEWHERE = {
     "etcd.md": "docs/test_etcd_guide.py",
+    "first-application.md": "docs/test_first_application.py",
     "import-export.md": "transfer/test_import_command.py",
     "install.md": "packaging/test_installation.py",
     "operations.md": "docs/test_operations_guide.py",
@@ -67,6 +69,34 @@ def test_no_page_is_forgotten():
     with_examples = {page.name for page in PAGES if BLOCK.search(page.read_text())}
     assert with_examples == RUNS.keys() | ELSEWHERE.keys()
     assert all((CHECKOUT / "tests" / test).is_file() for test in ELSEWHERE.values())
+
+
+def test_the_readme_lists_each_page_under_its_part():
+    tables = re.findall(
+        r"^\| (Guide|Reference|Internals) \|.*\n((?:\|.*\n)+)", PAGES[0].read_text(), re.MULTILINE
+    )
+    listed = {
+        CHECKOUT / "docs" / part.lower() / name
+        for part, rows in tables
+        for name in re.findall(r"([\w-]+\.md)\)", rows)
+    }
+    assert listed == set(PAGES[1:])
+    assert len({page.name for page in PAGES}) == len(PAGES), "the tables above go by name"
+
+
+def test_every_command_is_listed():
+    usage = subprocess.check_output([SEALITE, "--help"], text=True)
+    commands = set(re.findall(r"^ {4}(\w+)", usage, re.MULTILINE))
+    page = (CHECKOUT / "docs/reference/clients.md").read_text()
+    cells = " ".join(re.findall(r"^\| (`sealite .*?) \|", page, re.MULTILINE))
+    assert "shell" in commands
+    assert commands == set(re.findall(r"`(?:sealite )?(\w+)", cells))
+
+
+def test_the_pages_that_sources_and_messages_name_exist():
+    search = ["grep", "-rIhoE", "--exclude-dir=.?*", "--exclude-dir=build", r"docs/[a-z/-]+\.md"]
+    named = set(subprocess.check_output(search, cwd=CHECKOUT, text=True).split())
+    assert [name for name in sorted(named) if not (CHECKOUT / name).is_file()] == []
 
 
 def anchors(page):
