@@ -26,6 +26,7 @@ static sl_status wrap(sl_writer *out, const uint8_t *secret, size_t secret_size,
     SL_TRY(sl_derive_key(key, secret, secret_size, salt, purpose));
     const sl_status status = sl_seal((sl_cipher){.key = key}, sealed, value, size, sealed + size);
     sl_wipe(key, sizeof key);
+    sl_forget_key();
     return status;
 }
 
@@ -40,6 +41,7 @@ static sl_status unwrap(sl_reader wrapped, const uint8_t *secret, size_t secret_
     SL_TRY(sl_derive_key(key, secret, secret_size, salt, purpose));
     const sl_status status = sl_unseal((sl_cipher){.key = key}, value, size, tag);
     sl_wipe(key, sizeof key);
+    sl_forget_key();
     return status == SL_TAMPER ? sl_fail(SL_LOCKED, "the key does not open the key slots") : status;
 }
 

@@ -31,10 +31,10 @@ static sl_status sgx_quote(const sl_platform *platform, const uint8_t *report_da
 
 static sl_status read_sealing_key(sl_platform *platform) {
     uint8_t bytes[SL_SEALING_KEY_BYTES + 1];
+    SL_WIPE_ON_EXIT(bytes);
     sl_writer key = sl_writer_of(bytes, sizeof bytes);
     SL_TRY(read_file(platform, "keys/_sgx_mrenclave", SL_SEALING_KEY_BYTES, &key));
     memcpy(platform->sealing_key, bytes, key.size);
-    sl_wipe(bytes, sizeof bytes);
     if (key.size != SL_SEALING_KEY_BYTES)
         return sl_fail(SL_ATTESTATION, "the platform gives no sealing key");
     return SL_OK;

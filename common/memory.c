@@ -1,5 +1,6 @@
 #include "common/memory.h"
 
+#include <assert.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +10,14 @@ void sl_wipe(void *secret, size_t size) {
         explicit_bzero(secret, size);
 }
 
-void sl_free(void *data) {
-    sl_wipe(data, malloc_usable_size(data));
+void sl_free_used(void *data, size_t used_bytes) {
+    assert(used_bytes <= malloc_usable_size(data));
+    sl_wipe(data, used_bytes);
     free(data);
+}
+
+void sl_free(void *data) {
+    sl_free_used(data, malloc_usable_size(data));
 }
 
 void *sl_resize(void *data, size_t size) {

@@ -106,8 +106,7 @@ static sl_status etcd_swap(sl_register *self, const uint8_t *old, const uint8_t 
 static void etcd_close(sl_register *self) {
     etcd_register *etcd = (etcd_register *)self;
     sl_etcd_channel_destroy(etcd->member.channel);
-    sl_etcd_settings_free(&etcd->settings);
-    sl_wipe(etcd, sizeof *etcd);
+    sl_writer_free(&etcd->settings.copy);
     sl_free(etcd);
 }
 

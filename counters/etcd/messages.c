@@ -16,6 +16,11 @@
 
 _Static_assert(SL_REGISTER_BYTES <= SL_ETCD_MAX_KEY_BYTES, "one buffer encodes both");
 
+/* Jansson's strings hold the password and the token. This runs before any thread exists. */
+__attribute__((constructor)) static void make_jansson_wipe(void) {
+    json_set_alloc_funcs(malloc, sl_free);
+}
+
 static json_t *encode(const void *data, size_t size) {
     char text[sodium_base64_ENCODED_LEN(SL_ETCD_MAX_KEY_BYTES, BASE64)];
     return json_string(sodium_bin2base64(text, sizeof text, data, size, BASE64));

@@ -35,7 +35,6 @@ static sl_status parse_location(char *location, sl_etcd_settings *out) {
 }
 
 sl_status sl_etcd_settings_parse(const sl_register_settings *given, sl_etcd_settings *out) {
-    /* The secrets go last, so that the growing buffer leaves no copy of them behind. */
     sl_put_string(&out->copy, given->location);
     sl_put_bytes(&out->copy, given->pin.at, given->pin.left);
     sl_put_bytes(&out->copy, given->credentials.at, given->credentials.left);
@@ -47,10 +46,4 @@ sl_status sl_etcd_settings_parse(const sl_register_settings *given, sl_etcd_sett
     SL_TRY(parse_pin(sl_get_slice(&copy, given->pin.left), out));
     SL_TRY(parse_credentials(copy, out));
     return parse_location((char *)out->copy.data, out);
-}
-
-void sl_etcd_settings_free(sl_etcd_settings *settings) {
-    if (settings->copy.data)
-        sl_wipe(settings->copy.data, settings->copy.size);
-    sl_writer_free(&settings->copy);
 }

@@ -23,6 +23,5 @@ typedef struct {
     sl_writer copy; /* what all of the above point into */
 } sl_etcd_settings;
 
-/* `out` starts zeroed, and must be freed whatever the result. */
+/* `out` starts zeroed, and its `copy` must be freed whatever the result. */
 SL_RESULT sl_etcd_settings_parse(const sl_register_settings *given, sl_etcd_settings *out);
-void sl_etcd_settings_free(sl_etcd_settings *settings);

@@ -90,7 +90,6 @@ static void remote_close(sl_counter *base) {
     if (counter->service)
         counter->service->ops->close(counter->service);
     pthread_mutex_destroy(&counter->mutex);
-    sl_wipe(counter, sizeof *counter);
     sl_free(counter);
 }
 

@@ -179,7 +179,6 @@ static void nv_close(sl_register *base) {
     sl_tpm_channel_begin(&nv->session.channel, SL_REGISTER_TIMEOUT_MS);
     sl_tpm_session_end(&nv->session);
     sl_restore_message(saved);
-    sl_wipe(nv, sizeof *nv);
     sl_free(nv);
 }
 

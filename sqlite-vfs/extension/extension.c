@@ -84,7 +84,6 @@ static void detach(sl_store *store) {
         if (shared->writable)
             sl_ignore(sl_store_compact(store, (sl_patience){0})); /* the next close can do it */
         sl_directory_close(&shared->directory);
-        sl_wipe(shared, sizeof *shared);
         sl_free(shared);
     }
     unlock_stores();

@@ -24,8 +24,10 @@ sl_status sl_blocks_read(sl_blocks *blocks, const sl_ref *ref, size_t offset, vo
     uint8_t *block = size == SL_BLOCK_BYTES ? out : whole;
     SL_TRY(sl_blocks_fetch(blocks, ref, block));
     sl_cache_offer(blocks->cache, ref, block);
-    if (block != out)
+    if (block != out) {
         memcpy(out, block + offset, size);
+        sl_wipe(whole, sizeof whole);
+    }
     return SL_OK;
 }
 

@@ -62,12 +62,13 @@ static uint8_t *block_of(const sl_cache *cache, uint32_t number) {
 void sl_cache_destroy(sl_cache *cache) {
     if (!cache)
         return;
-    for (uint32_t n = 1; cache->entries && n <= cache->capacity && cache->entries[n].address; n++)
-        sl_wipe(block_of(cache, n), SL_BLOCK_BYTES);
+    size_t used = 0; /* entries are first taken in order, and never become unused again */
+    while (cache->entries && used < cache->capacity && cache->entries[used + 1].address != 0)
+        used++;
     pthread_mutex_destroy(&cache->mutex);
     sl_free(cache->buckets);
-    sl_free(cache->entries);
-    sl_free(cache->blocks);
+    sl_free_used(cache->entries, used > 0 ? (used + 1) * sizeof(entry) : 0);
+    sl_free_used(cache->blocks, used * SL_BLOCK_BYTES);
     sl_free(cache);
 }
 

@@ -26,6 +26,7 @@ static sl_status write_records(sl_txn *txn, sl_chain_tip *tip, const uint8_t *sa
     uint32_t next = txn->base->view.delta_count;
     do {
         sl_link record = {.kind = SL_LINK_RECORD, .salt = salt};
+        SL_WIPE_ON_EXIT(record);
         salt = NULL;
         while (next < txn->view.delta_count && record.change_count < SL_CHANGES_PER_RECORD)
             record.changes[record.change_count++] = *sl_delta_at(txn->view.delta, next++);
@@ -52,6 +53,7 @@ static sl_status write_checkpoint(sl_txn *txn, sl_chain_tip *tip) {
         .log_records = store->log_records,
         .epochs = store->epochs,
     };
+    SL_WIPE_ON_EXIT(root);
     uint8_t bytes[SL_ROOT_BYTES];
     SL_TRY(extend(txn, tip, &root, bytes));
     tip->root_sequence = tip->sequence;

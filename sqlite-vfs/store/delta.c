@@ -44,10 +44,9 @@ sl_delta *sl_delta_share(sl_delta *delta) {
 void sl_delta_release(sl_delta *delta) {
     if (!delta || atomic_fetch_sub(&delta->users, 1) > 1)
         return;
-    sl_wipe(delta->entries + 1, delta->count * sizeof(entry));
     pthread_mutex_destroy(&delta->mutex);
     sl_free(delta->buckets);
-    sl_free(delta);
+    sl_free_used(delta, sizeof *delta + ((size_t)delta->count + 1) * sizeof(entry));
 }
 
 static uint32_t *bucket_of(const sl_delta *delta, uint64_t block_id) {
@@ -87,8 +86,9 @@ void sl_delta_append(sl_delta *delta, const sl_change *change) {
 void sl_delta_rewind(sl_delta *delta, uint32_t count) {
     pthread_mutex_lock(&delta->mutex);
     for (; delta->count > count; delta->count--) {
-        const entry *last = &delta->entries[delta->count];
+        entry *last = &delta->entries[delta->count];
         *bucket_of(delta, last->change.block_id) = last->older;
+        sl_wipe(last, sizeof *last); /* the release wipes only the entries that still count */
     }
     pthread_mutex_unlock(&delta->mutex);
 }
@@ -105,10 +105,13 @@ sl_status sl_delta_sorted(sl_delta *delta, sl_change **changes, size_t *count) {
         return sl_fail_nomem();
     *count = 0;
     for (uint32_t number = 1; number <= delta->count; number++) {
-        const sl_change *change = &delta->entries[number].change;
-        if (find(delta, delta->count, change->block_id) == number)
-            (*changes)[(*count)++] = *change;
+        const uint64_t block_id = delta->entries[number].change.block_id;
+        if (find(delta, delta->count, block_id) == number)
+            (*changes)[(*count)++] = (sl_change){.block_id = block_id};
     }
+    /* The keys go in afterwards, because qsort frees its scratch memory without wiping it. */
     qsort(*changes, *count, sizeof **changes, by_block_id);
+    for (sl_change *change = *changes; change < *changes + *count; change++)
+        *change = delta->entries[find(delta, delta->count, change->block_id)].change;
     return SL_OK;
 }

@@ -162,9 +162,12 @@ sl_status sl_link_seal(sl_link *link, const uint8_t master_key[SL_KEY_BYTES], ui
     put_header(&writer, link);
     put_body(&writer, link);
     sl_put_epochs(&writer, &link->epochs);
-    if (writer.failed)
-        return sl_fail(SL_INVALID, "a link does not fit its slot");
-    SL_TRY(crypt_body(link, master_key, out, true));
+    const sl_status status = writer.failed ? sl_fail(SL_INVALID, "a link does not fit its slot")
+                                           : crypt_body(link, master_key, out, true);
+    if (status != SL_OK) {
+        sl_wipe(out, size); /* the body's keys are still in the clear */
+        return status;
+    }
     sl_digest(link->digest, out, size - SL_DIGEST_BYTES);
     memcpy(out + size - SL_DIGEST_BYTES, link->digest, SL_DIGEST_BYTES);
     return SL_OK;

@@ -95,7 +95,6 @@ void sl_store_close(sl_store *store) {
         if (state->retired)
             sl_space_release(store->blocks.space, state->retired, 0, NULL);
         sl_delta_release(state->view.delta);
-        sl_wipe(&state->view, sizeof state->view);
         sl_free(state);
     }
     sl_delta_release(store->txn.view.delta);
@@ -108,7 +107,6 @@ void sl_store_close(sl_store *store) {
     pthread_mutex_destroy(&store->turn.mutex);
     pthread_mutex_destroy(&store->mutex);
     sl_forget_key();
-    sl_wipe(store, sizeof *store);
     sl_free(store);
 }
 

@@ -38,6 +38,7 @@ static sl_status read_root(const sl_store *store, unsigned index, root_slot *slo
 static sl_status read_record(const sl_store *store, const sl_chain_tip *tip, sl_link *record) {
     const uint64_t sequence = tip->sequence + 1;
     uint8_t bytes[SL_BLOCK_BYTES];
+    SL_WIPE_ON_EXIT(bytes);
     size_t found = 0;
     SL_TRY(sl_file_read(store->storage.blocks, sl_record_offset(store, tip, sequence), bytes,
                         sizeof bytes, &found));
@@ -68,6 +69,7 @@ static sl_status follow(sl_store *store, const sl_link *root, unsigned index,
     while (tip->sequence < named->sequence &&
            tip->sequence - tip->root_sequence < store->log_records) {
         sl_link record;
+        SL_WIPE_ON_EXIT(record);
         const sl_status status = read_record(store, tip, &record);
         if (status == SL_STALE)
             break;
@@ -189,7 +191,6 @@ sl_status sl_store_recover(sl_store *store, const sl_counter_value *named) {
     memcpy(store->database_id, named->database_id, SL_ID_BYTES);
     store->counter_value = *named;
     const sl_status status = recover_from(store, slots, named);
-    sl_wipe(slots, 2 * sizeof *slots);
     sl_free(slots);
     return status;
 }

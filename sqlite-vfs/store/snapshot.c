@@ -93,6 +93,5 @@ void sl_snapshot_collect(sl_snapshot *snapshot) {
         older->newer = snapshot->newer;
     snapshot->newer->older = older;
     sl_delta_release(snapshot->view.delta);
-    sl_wipe(&snapshot->view, sizeof snapshot->view);
     sl_free(snapshot);
 }

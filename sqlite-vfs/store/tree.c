@@ -62,6 +62,7 @@ static sl_status merge_node(sl_blocks *blocks, sl_ref *ref, unsigned level,
         return SL_OK;
     }
     uint8_t node[SL_BLOCK_BYTES];
+    SL_WIPE_ON_EXIT(node);
     SL_TRY(sl_blocks_read(blocks, ref, 0, node, sizeof node));
     for (size_t first = 0, end = 0; first < count; first = end) {
         const size_t child = child_of(changes[first].block_id, level);
@@ -83,6 +84,7 @@ static sl_status grow(sl_blocks *blocks, sl_tree *tree) {
     if (tree->root.address == 0)
         return SL_OK;
     uint8_t node[SL_BLOCK_BYTES] = {0};
+    SL_WIPE_ON_EXIT(node);
     set_child(node, 0, &tree->root);
     SL_TRY(sl_blocks_write(blocks, node, &tree->root));
     return sl_blocks_flush(blocks);
@@ -107,6 +109,7 @@ static sl_status walk(sl_blocks *blocks, sl_tree_item item, sl_tree_visitor visi
         return visit(context, &item);
 
     uint8_t node[SL_BLOCK_BYTES];
+    SL_WIPE_ON_EXIT(node);
     const sl_status status = sl_blocks_fetch(blocks, &item.ref, node);
     if (status != SL_OK && status != SL_TAMPER)
         return status;

@@ -81,7 +81,6 @@ sl_status sl_txn_merge(sl_txn *txn) {
     size_t count = 0;
     SL_TRY(sl_delta_sorted(txn->view.delta, &changes, &count));
     const sl_status status = merge_sorted(txn, changes, count);
-    sl_wipe(changes, count * sizeof *changes);
     sl_free(changes);
     return status;
 }

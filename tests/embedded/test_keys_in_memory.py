@@ -1,4 +1,4 @@
-"""Closing a database leaves none of its keys on the heap."""
+"""Closing a database leaves none of its keys on the heap or the stack."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import pytest
 from support.embedded import EXTENSION
 from support.stored_format import StoredDatabase
 
-CLOSE_AND_DUMP_THE_HEAP = """
+CLOSE_AND_DUMP = """
 import sqlite3, sys
 extension, uri, script = sys.argv[1:]
 loader = sqlite3.connect(":memory:")
@@ -18,20 +18,27 @@ db = sqlite3.connect(uri, uri=True)
 db.executescript(script)
 db.close()
 with open("/proc/self/maps") as maps, open("/proc/self/mem", "rb", 0) as memory:
-    for line in [line for line in maps if "[heap]" in line]:
+    for line in [line for line in maps if "[heap]" in line or "[stack]" in line]:
         start, end = (int(address, 16) for address in line.split()[0].split("-"))
         memory.seek(start)
         sys.stdout.buffer.write(memory.read(end - start))
 """
 
 
-@pytest.mark.parametrize("script", ["select * from t", "insert into t values (1)"])
+SCRIPTS = {
+    "read": "select * from t",
+    "commit": "insert into t values (1)",
+    "checkpoint": "insert into t values (1);" * 520,
+}
+
+
+@pytest.mark.parametrize("script", SCRIPTS.values(), ids=SCRIPTS)
 def test_no_key_outlasts_the_last_connection(embedded, script):
     embedded.sql("create table t as select 0")
-    command = [sys.executable, "-c", CLOSE_AND_DUMP_THE_HEAP, EXTENSION, embedded.uri(), script]
-    heap = subprocess.run(command, capture_output=True, check=True).stdout
-    assert b"sealite" in heap
+    command = [sys.executable, "-c", CLOSE_AND_DUMP, EXTENSION, embedded.uri(), script]
+    memory = subprocess.run(command, capture_output=True, check=True).stdout
+    assert b"sealite" in memory
     stored = StoredDatabase(embedded.data, embedded.counter, embedded.key)
     keys = [embedded.key, *(link.key(embedded.key) for link in stored.chain)]
     keys += [block.reference.key for block in stored.live_blocks]
-    assert [index for index, key in enumerate(keys) if key in heap] == []
+    assert [index for index, key in enumerate(keys) if key in memory] == []

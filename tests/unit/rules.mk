@@ -7,6 +7,7 @@ $(call builds_of,test_oram): LINK += -Wl,--wrap=sl_txn_read,--wrap=sl_txn_write,
 $(call builds_of,test_oram_statistics): LINK += \
 	-Wl,--wrap=sl_txn_read,--wrap=sl_txn_write,--wrap=sl_txn_truncate
 $(call builds_of,test_spill): LINK += -Wl,--wrap=sl_host_file_temporary
+$(call builds_of,test_wiping): LINK += -Wl,--wrap=free,--wrap=sl_random_bulk
 $(call builds_of,test_turn) $(call builds_of,test_batches): LINK += -Wl,--wrap=pthread_cond_timedwait
 
 # A test that starts a thread runs under TSan too.
