@@ -27,6 +27,7 @@ from sealite_command import (
     rekey,
     restore,
     serve,
+    setting,
     shell,
     status,
     unlock,
@@ -38,7 +39,7 @@ from sealite_command.options import add_profile_option
 
 _COMMANDS = (
     *(dev, shell, execute, import_, export, attest, verify),
-    *(user, procedure, audit),
+    *(user, procedure, setting, audit),
     *(keygen, charter, build, profile, doctor, serve, status),
     *(create, unlock, upgrade, backup, restore, rekey, credentials, extension),
 )

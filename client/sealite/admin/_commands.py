@@ -182,6 +182,18 @@ class Admin:
     def drop_procedure(self, name: str) -> None:
         self._change("PROCEDURE DROP", name.encode())
 
+    def settings(self) -> dict[str, str]:
+        """The settings that owners choose for every session, by name."""
+        return {row[0]: row[1] for row in self._rows("SETTINGS")}
+
+    def set_setting(self, name: str, value: str) -> None:
+        """Turning `foreign_keys` on ends the sessions of those who are not owners."""
+        if name != "foreign_keys":
+            raise ProgrammingError(f"there is no setting {name!r}; the only one is foreign_keys")
+        if not isinstance(value, str) or value.lower() not in ("on", "off"):
+            raise ProgrammingError(f"{name} is 'on' or 'off', not {value!r}")
+        self._change(f"SET {name} {value.upper()}")
+
     def audit(self) -> list[Act]:
         return [Act(int(time), *rest) for time, *rest in self._rows("AUDIT")]
 
