@@ -44,6 +44,8 @@ class Reply:
     declared_types: list[str] = field(default_factory=list)
     statement_facts: list[str] = field(default_factory=list)
     """The words of the notice that describes a statement."""
+    notices: dict[str, str] = field(default_factory=dict)
+    """The messages of the other notices, by SQLSTATE."""
     changes: list[int] = field(default_factory=list)
     """`sqlite3_changes` after each statement that completed."""
     suspended: bool = False
@@ -120,6 +122,8 @@ class Decoder:
                 notice = _fields(body)
                 if notice.get("C") == _STATEMENT_NOTICE:
                     reply.statement_facts = notice.get("M", "").split(" ")
+                else:
+                    reply.notices[notice.get("C", "")] = notice.get("M", "")
             case b"K":
                 state.cancel_key = body
             case b"R" if body == bytes(4):  # AuthenticationOk

@@ -10,7 +10,7 @@ from sealite._files import PRIVATE, sync
 from sealite.admin import Admin, Backup, verify_backup
 from sealite.errors import ConfigurationError
 from sealite_command.options import Commands, add_profile_option, chosen_profile
-from sealite_command.owners import add_made_by_option, backup_signer, host_time
+from sealite_command.owners import add_made_by_option, backup_signer, host_time, printing_warnings
 from sealite_command.progress import progress_bar
 from sealite_command.signals import unwind_on_termination
 
@@ -70,7 +70,11 @@ def _write(options: argparse.Namespace, path: Path) -> Backup:
 
 
 def _download(options: argparse.Namespace, file: BinaryIO) -> None:
-    with Admin(chosen_profile(options)) as admin, progress_bar("backup") as show:
+    with (
+        printing_warnings(),
+        Admin(chosen_profile(options)) as admin,
+        progress_bar("backup") as show,
+    ):
         admin.backup(file.write, show)
     file.flush()
 

@@ -5,6 +5,7 @@ import sys
 
 from sealite.admin import Admin
 from sealite_command.options import Commands, add_profile_option, chosen_profile
+from sealite_command.owners import printing_warnings
 from sealite_command.progress import progress_bar
 from sealite_command.signals import unwind_on_termination
 
@@ -40,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         return 0
     if options.file == "-" and sys.stdout.isatty():
         options.usage_error("standard output is a terminal; redirect it, or name a file")
-    with unwind_on_termination(), progress_bar("exporting") as progress:
+    with unwind_on_termination(), printing_warnings(), progress_bar("exporting") as progress:
         if options.file == "-":
             export_stream(profile, sys.stdout.buffer, on_progress=progress)
         else:

@@ -1,10 +1,14 @@
 """What the owners' commands have in common."""
 
 import argparse
+import contextlib
 import datetime
+import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
-from sealite.admin import Outcome
+from sealite.admin import Outcome, UnrecordedWarning
 from sealite.errors import ConfigurationError
 from sealite.profile import DATABASE_ID_BYTES, Profile
 from sealite_command.hosting import chosen_counter
@@ -59,6 +63,18 @@ def describe(outcome: Outcome, done: str) -> str:
     if outcome.database_id is None:
         return f"waiting: this takes {outcome.threshold} owners, and you have done your part"
     return f"{done if outcome.acted else 'serving'}: database {outcome.database_id.hex()}"
+
+
+@contextlib.contextmanager
+def printing_warnings() -> Iterator[None]:
+    """Prints the library's warnings as the command's own, once any progress bar has ended."""
+    with warnings.catch_warnings(record=True) as issued:
+        warnings.simplefilter("always", UnrecordedWarning)
+        try:
+            yield
+        finally:
+            for warning in issued:
+                print(f"warning: {warning.message}", file=sys.stderr)
 
 
 def host_time(seconds: int) -> str:

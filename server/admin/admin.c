@@ -71,6 +71,9 @@ static sl_status dispatch(sl_request *request) {
             continue;
         request->usage = commands[i].usage;
         SL_TRY(check(request->session, &commands[i], name));
+        if (commands[i].needs_database) /* so that the audit record is whole, and in order */
+            sl_instance_record_postponed(request->session->instance,
+                                         request->session->hint.patience);
         return commands[i].run(request);
     }
     return sl_fail(SL_INVALID, "there is no such SEALITE command; see `sealite --help`");

@@ -1,6 +1,6 @@
-/* The commands for the master key. SHARES and UNLOCK find an owner's shares by the charter. SLOTS
- * and RELEASE leave that to the client, which can then check the slots' signature and measurement,
- * and use a recovery key that the charter has replaced. */
+/* The commands for the master key. SLOTS and RELEASE leave it to the client to check the key slots'
+ * signature and build, so they serve an upgrade too. SHARES and UNLOCK are an older spelling that
+ * shows the client no slots, so the instance makes those checks. Both end in hand_in. */
 #include "server/admin/commands.h"
 #include "server/admin/reply.h"
 

@@ -79,12 +79,14 @@ sl_status sl_admin_credentials(sl_request *request) {
     if (session->user.role == SL_ROLE_PARTY)
         return sl_fail(SL_DENIED, "only the charter's keeper, who is no party, may give the "
                                   "counter's credentials");
-    return sl_instance_stage_credentials(session->instance, credentials);
+    return sl_instance_stage_credentials(session->instance, session->user.key_hash, credentials);
 }
 
 sl_status sl_admin_create(sl_request *request) {
     const sl_session *session = request->session;
-    if (sl_request_has_more(request))
+    /* Only an empty server makes an attempt that would use the credentials up. */
+    if (sl_request_has_more(request) &&
+        sl_instance_standing(session->instance).state == SL_STATE_EMPTY)
         SL_TRY(sl_admin_credentials(request));
     SL_TRY(sl_instance_create(session->instance, session->user.owner, request->text));
     return sl_admin_status(request);

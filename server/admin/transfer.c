@@ -1,7 +1,6 @@
 /* The commands that move the whole database, as a COPY stream. */
 #include "server/admin/commands.h"
 #include "server/admin/reply.h"
-#include "server/catalog/audit.h"
 #include "server/wire/copy.h"
 
 #include <string.h>
@@ -55,14 +54,20 @@ static sl_status send_plain(sl_session *session, const sl_snapshot *snapshot) {
     return status == SL_OK ? ended : status;
 }
 
+static const sl_wire_error unrecorded = {
+    .severity = "WARNING",
+    .sqlstate = "SL002",
+    .message = "this copy is not in the audit record yet, because the server cannot write to its "
+               "disk; the entry is lost if the server ends before it can",
+    .offset = -1,
+};
+
 static sl_status download(sl_session *session, sl_act act,
                           sl_status (*send)(sl_session *, const sl_snapshot *)) {
-    /* A store that can no longer commit is when a copy is needed most. Only parties who distrust
-     * each other would sooner go without one than without its record. */
-    const sl_status recorded = sl_audit_record(session->store, session->hint.patience, act);
-    const bool failing = recorded == SL_IO || recorded == SL_FULL || recorded == SL_TAMPER;
-    if (!failing || sl_instance_charter(session->instance)->multi_party)
-        SL_TRY(recorded);
+    bool postponed = false;
+    SL_TRY(sl_instance_record_copy(session->instance, session->hint.patience, act, &postponed));
+    if (postponed)
+        sl_wire_put_error(session->wire, 'N', &unrecorded);
 
     sl_snapshot *snapshot = NULL;
     SL_TRY(sl_store_check(session->store));

@@ -6,7 +6,7 @@
 
 sl_status sl_audit_append(sl_txn *txn, sl_act act) {
     sl_writer body = {0};
-    sl_put_u64(&body, (uint64_t)time(NULL));
+    sl_put_u64(&body, act.time_s ? act.time_s : (uint64_t)time(NULL));
     sl_put_string(&body, act.actor);
     sl_put_string(&body, act.act);
     sl_put_string(&body, act.detail);
@@ -19,14 +19,8 @@ sl_status sl_audit_append(sl_txn *txn, sl_act act) {
 
 sl_status sl_audit_record(sl_store *store, sl_patience patience, sl_act act) {
     sl_txn *txn = NULL;
-    uint64_t sequence = 0;
     SL_TRY(sl_txn_begin(store, patience, &txn));
-    sl_status status = sl_audit_append(txn, act);
-    if (status == SL_OK)
-        status = sl_txn_commit(txn, &sequence);
-    sl_txn_end(txn);
-    SL_TRY(status);
-    return sl_earlier_commit_result(sl_store_await(store, sequence));
+    return sl_records_finish(store, txn, sl_audit_append(txn, act));
 }
 
 typedef struct {

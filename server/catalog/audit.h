@@ -8,7 +8,7 @@ typedef struct {
     const char *actor; /* names, separated by commas */
     const char *act;
     const char *detail;
-    uint64_t time_s; /* by the host's clock; sl_audit_append sets it */
+    uint64_t time_s; /* by the host's clock; sl_audit_append takes 0 for now */
 } sl_act;
 
 SL_RESULT sl_audit_append(sl_txn *txn, sl_act act);

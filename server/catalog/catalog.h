@@ -7,6 +7,7 @@
 typedef enum {
     SL_ENTRY_USER = 1,
     SL_ENTRY_PROCEDURE = 2,
+    SL_ENTRY_SCHEMA = 4, /* the digests of the steps of a multi-party schema */
 } sl_entry_kind;
 
 typedef struct {

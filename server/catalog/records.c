@@ -15,6 +15,15 @@ sl_status sl_record_append(sl_txn *txn, unsigned volume, sl_reader body) {
     return sl_txn_write(txn, volume, sl_txn_size(txn, volume), body.at, body.left);
 }
 
+sl_status sl_records_finish(sl_store *store, sl_txn *txn, sl_status status) {
+    uint64_t sequence = 0;
+    if (status == SL_OK)
+        status = sl_txn_commit(txn, &sequence);
+    sl_txn_end(txn);
+    SL_TRY(status);
+    return sl_earlier_commit_result(sl_store_await(store, sequence));
+}
+
 static sl_status read_record(const sl_snapshot *snapshot, unsigned volume, uint64_t offset,
                              sl_writer *body) {
     uint8_t header[HEADER_BYTES];

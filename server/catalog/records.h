@@ -9,6 +9,9 @@
 
 SL_RESULT sl_record_append(sl_txn *txn, unsigned volume, sl_reader body);
 
+/* Ends the transaction. If `status` is SL_OK, first commits it, and returns once it is anchored. */
+SL_RESULT sl_records_finish(sl_store *store, sl_txn *txn, sl_status status);
+
 /* `body` lasts for the call. */
 typedef sl_status (*sl_record_visitor)(void *context, sl_reader body);
 

@@ -1,10 +1,12 @@
-/* The schema that a multi-party charter fixes. */
+/* The schema that a multi-party charter fixes. `store` is the one that SQLite is serving. */
 #pragma once
 
 #include "attestation/charter.h"
+#include "sqlite-vfs/store/store.h"
 
-/* Runs those of its steps that the served database has not had yet, in one transaction. */
-SL_RESULT sl_schema_apply(const sl_charter *charter);
+/* Checks that the charter begins with the steps that the database has had, and runs the rest in one
+ * transaction. */
+SL_RESULT sl_schema_apply(const sl_charter *charter, sl_store *store);
 
-/* Runs the same steps, and rolls them back. */
-SL_RESULT sl_schema_rehearse(const sl_charter *charter);
+/* Makes the same check, runs the same steps, and rolls them back. */
+SL_RESULT sl_schema_rehearse(const sl_charter *charter, sl_store *store);

@@ -4,15 +4,10 @@
 
 #include <mbedtls/pk.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 #define CONTEXT "sealite approval"
-
-void sl_instance_renew_challenge(sl_instance *instance, const sl_secrets *secrets) {
-    sl_random(instance->challenge.nonce, sizeof instance->challenge.nonce);
-    sl_secrets_database_id(secrets, instance->challenge.database_id);
-    sl_wipe(instance->contributions, sizeof instance->contributions);
-}
 
 sl_challenge sl_instance_challenge(sl_instance *instance) {
     pthread_mutex_lock(&instance->mutex);
@@ -72,37 +67,37 @@ sl_status sl_instance_approve(sl_instance *instance, const sl_owner *owner,
                                        "server's present challenge; approve again");
 }
 
-sl_status sl_instance_quorum(const sl_instance *instance, const char *command, unsigned *owners) {
-    uint8_t hash[SL_DIGEST_BYTES];
-    hash_terms(instance, sl_reader_of(command, strlen(command)), hash);
-    *owners = approvers(instance, hash);
-    const unsigned count = (unsigned)__builtin_popcount(*owners);
-    if (count >= instance->setup.charter->threshold)
-        return SL_OK;
-    return sl_fail(SL_DENIED, "this takes the approval of %u of the owners, and has %u",
-                   instance->setup.charter->threshold, count);
+void sl_instance_name(sl_instance *instance, const sl_owner *owner) {
+    char *names = instance->attempt.names;
+    const size_t size = strlen(names);
+    (void)snprintf(names + size, SL_NAMES_BYTES - size, "%s%s", size ? ", " : "", owner->name);
 }
 
-void sl_instance_names(const sl_instance *instance, unsigned owners, char out[SL_NAMES_BYTES]) {
-    sl_writer writer = sl_writer_of(out, SL_NAMES_BYTES);
-    for (unsigned i = 0; owners >> i; i++) {
-        const char *name = instance->setup.charter->owners[i].name;
-        if (owners >> i & 1) {
-            sl_put_bytes(&writer, ", ", writer.size > 0 ? 2 : 0);
-            sl_put_text(&writer, name);
-        }
+sl_status sl_instance_quorum(sl_instance *instance, const char *command) {
+    const sl_charter *charter = instance->setup.charter;
+    sl_attempt *attempt = &instance->attempt;
+    uint8_t hash[SL_DIGEST_BYTES];
+    hash_terms(instance, sl_reader_of(command, strlen(command)), hash);
+    const unsigned owners = approvers(instance, hash);
+    const unsigned count = (unsigned)__builtin_popcount(owners);
+    if (count < charter->threshold)
+        return sl_fail(SL_DENIED, "this takes the approval of %u of the owners, and has %u",
+                       charter->threshold, count);
+    attempt->spent |= SL_SPENT_APPROVALS;
+    for (unsigned i = 0; i < charter->owner_count; i++) {
+        if (!(owners >> i & 1))
+            continue;
+        sl_instance_name(instance, &charter->owners[i]);
+        if (instance->contributions[i].has_backup_share)
+            attempt->shares[attempt->share_count++] = instance->contributions[i].backup_share;
     }
-    sl_put_u8(&writer, 0);
+    return SL_OK;
 }
 
 sl_status sl_instance_redeem(sl_instance *instance, const char *command,
                              char names[SL_NAMES_BYTES]) {
-    unsigned owners = 0;
-    pthread_mutex_lock(&instance->mutex);
-    const sl_status status = sl_instance_quorum(instance, command, &owners);
-    sl_instance_names(instance, owners, names);
-    if (status == SL_OK)
-        sl_instance_renew_challenge(instance, &instance->secrets);
-    pthread_mutex_unlock(&instance->mutex);
-    return status;
+    sl_attempt_begin(instance);
+    const sl_status status = sl_instance_quorum(instance, command);
+    memcpy(names, instance->attempt.names, SL_NAMES_BYTES);
+    return sl_attempt_end(instance, status);
 }

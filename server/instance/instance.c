@@ -31,11 +31,10 @@ sl_status sl_instance_expect_mode(const sl_instance *instance, bool oblivious, c
         what, oblivious ? "" : "not ", oblivious ? " not" : "");
 }
 
-static sl_status prepare_to_serve(sl_instance *instance, sl_standing *standing, sl_secrets *secrets,
-                                  const sl_act *act) {
+static sl_status prepare_to_serve(sl_instance *instance, sl_standing *standing, const sl_act *act) {
     sl_store *store = standing->store;
     uint8_t database_id[SL_ID_BYTES];
-    sl_secrets_database_id(secrets, database_id);
+    sl_secrets_database_id(&instance->attempt.secrets, database_id);
     if (memcmp(database_id, sl_store_id(store), SL_ID_BYTES) != 0)
         return sl_fail(SL_TAMPER, "the key slots belong to another database");
     SL_TRY(sl_oram_open(store, instance->setup.store_options.cache_bytes, &standing->oram));
@@ -43,25 +42,26 @@ static sl_status prepare_to_serve(sl_instance *instance, sl_standing *standing, 
     sl_database_serve(store, standing->oram);
     if (act) {
         /* The new key retires the old build, so first see that this one will be able to serve. */
-        SL_TRY(sl_schema_rehearse(instance->setup.charter));
-        SL_TRY(sl_instance_replace_key(instance, store, secrets, (sl_patience){0}, *act));
+        SL_TRY(sl_schema_rehearse(instance->setup.charter, store));
+        SL_TRY(sl_instance_replace_key(instance, store, (sl_patience){0}, *act));
         /* Whoever had the old key could read the leaves. After a failure the next transaction
          * tries. */
         if (standing->oram)
             sl_ignore(sl_oram_shuffle(standing->oram, (sl_patience){0}));
     }
-    SL_TRY(sl_schema_apply(instance->setup.charter));
+    SL_TRY(sl_schema_apply(instance->setup.charter, store));
     return sl_certificate_make(instance->setup.platform, database_id,
                                &instance->serving_certificate);
 }
 
-sl_status sl_instance_serve(sl_instance *instance, sl_secrets *secrets, const sl_act *act) {
+sl_status sl_instance_serve(sl_instance *instance, const sl_act *act) {
+    const sl_secrets *secrets = &instance->attempt.secrets;
     sl_standing standing = {.state = SL_STATE_SERVING,
                             .certificate = &instance->serving_certificate};
-    SL_TRY(sl_instance_reach_counter(instance, secrets));
+    SL_TRY(sl_instance_reach_counter(instance));
     SL_TRY(sl_store_open(instance->storage, instance->setup.store_options, secrets->master_key,
                          &standing.store));
-    const sl_status status = prepare_to_serve(instance, &standing, secrets, act);
+    const sl_status status = prepare_to_serve(instance, &standing, act);
     if (status != SL_OK) {
         instance->interrupted = true;
         sl_database_serve(NULL, NULL);
@@ -70,8 +70,7 @@ sl_status sl_instance_serve(sl_instance *instance, sl_secrets *secrets, const sl
         return status;
     }
     instance->secrets = *secrets;
-    sl_wipe(&instance->next, sizeof instance->next);
-    sl_instance_renew_challenge(instance, secrets);
+    instance->attempt.spent = SL_SPENT_ALL;
     enter(instance, standing);
     return SL_OK;
 }
@@ -96,22 +95,16 @@ static sl_status find_candidates(sl_instance *instance) {
     return SL_OK;
 }
 
-static sl_status try_unattended(sl_instance *instance, const sl_key_slots *slots,
-                                sl_secrets *secrets, bool *vacant) {
-    SL_TRY(sl_key_slots_unseal(slots, instance->setup.platform, secrets));
+static sl_status try_unattended(sl_instance *instance, const sl_key_slots *slots, bool *vacant) {
+    SL_TRY(sl_key_slots_unseal(slots, instance->setup.platform, &instance->attempt.secrets));
     if (*vacant) { /* an interrupted creation, which the counter may name all the same */
-        SL_TRY(sl_instance_reach_counter(instance, secrets));
+        SL_TRY(sl_instance_reach_counter(instance));
         SL_TRY(sl_store_is_vacant(instance->storage, vacant));
-    }
-    /* A TPM's index may exist already, with a secret that only these slots know. */
-    if (*vacant && instance->next.credentials_size == 0) {
-        instance->next.credentials_size = secrets->credentials_size;
-        memcpy(instance->next.credentials, secrets->credentials, secrets->credentials_size);
     }
     if (*vacant)
         return SL_LOCKED;
     const sl_act finish = {"", "finish", "a change of key that was cut short", 0};
-    return sl_instance_serve(instance, secrets, instance->candidate_count > 1 ? &finish : NULL);
+    return sl_instance_serve(instance, instance->candidate_count > 1 ? &finish : NULL);
 }
 
 /* SL_LOCKED if it takes the owners: to create, if `vacant`, and otherwise to unlock. */
@@ -128,10 +121,7 @@ static sl_status open_unattended(sl_instance *instance, bool *vacant) {
     bool needs_owners = false;
     sl_status status = SL_LOCKED;
     for (unsigned i = 0; i < instance->candidate_count && status != SL_OK; i++) {
-        sl_secrets secrets;
-        const sl_status tried =
-            try_unattended(instance, &instance->candidates[i].slots, &secrets, vacant);
-        sl_wipe(&secrets, sizeof secrets);
+        const sl_status tried = try_unattended(instance, &instance->candidates[i].slots, vacant);
         needs_owners |= tried == SL_LOCKED;
         status = tried == SL_LOCKED ? status : tried;
         if (status != SL_OK && status != SL_LOCKED && status != SL_STALE)
@@ -166,8 +156,8 @@ sl_status sl_instance_open(const sl_instance_setup *setup, sl_instance **out) {
     instance->setup = *setup;
     pthread_mutex_init(&instance->mutex, NULL);
     pthread_mutex_init(&instance->standing_mutex, NULL);
-    sl_random(instance->next.identity_seed, SL_KEY_BYTES);
-    sl_instance_renew_challenge(instance, &instance->next);
+    pthread_mutex_init(&instance->postponed_mutex, NULL);
+    sl_instance_renew_challenge(instance);
 
     sl_counter *counter = NULL;
     if (sl_instance_has_file_counter(instance))
@@ -175,7 +165,8 @@ sl_status sl_instance_open(const sl_instance_setup *setup, sl_instance **out) {
     SL_TRY(sl_storage_open(setup->data_directory, counter, &instance->storage));
 
     bool vacant = false;
-    const sl_status status = open_or_await(instance, &vacant);
+    sl_attempt_begin(instance);
+    const sl_status status = sl_attempt_end(instance, open_or_await(instance, &vacant));
     if (status != SL_LOCKED)
         return status;
     SL_TRY(sl_certificate_make(setup->platform, NULL, &instance->locked_certificate));
@@ -188,11 +179,11 @@ void sl_instance_close(sl_instance *instance) {
     if (!instance)
         return;
     sl_oram_close(instance->standing.oram);
-    sl_store_close(instance->standing.store);
+    sl_instance_close_store(instance);
     sl_storage_close(&instance->storage);
     pthread_mutex_destroy(&instance->mutex);
     pthread_mutex_destroy(&instance->standing_mutex);
-    sl_wipe(instance, sizeof *instance);
+    pthread_mutex_destroy(&instance->postponed_mutex);
     sl_free(instance);
 }
 

@@ -4,6 +4,7 @@
 
 #include "attestation/certificate.h"
 #include "attestation/key_slots.h"
+#include "server/catalog/audit.h"
 #include "server/instance/backup_file.h"
 #include "sqlite-vfs/oram/oram.h"
 
@@ -51,8 +52,11 @@ typedef struct {
 /* Does not wait for any of the acts below. */
 sl_standing sl_instance_standing(sl_instance *instance);
 
-/* The counter's credentials for the next creation, unlock, restore or change of key. */
-SL_RESULT sl_instance_stage_credentials(sl_instance *instance, sl_reader credentials);
+/* Holds the counter's credentials for the next attempt at a creation, unlock, restore or change of
+ * key. `giver` is the hash of the client's key, whose right is checked again when they are used. */
+SL_RESULT sl_instance_stage_credentials(sl_instance *instance,
+                                        const uint8_t giver[SL_KEY_HASH_BYTES],
+                                        sl_reader credentials);
 
 /* --- approvals.c: acts that take k of the n owners --- */
 
@@ -94,7 +98,8 @@ typedef struct {
     bool old_counter_lost;
 } sl_restoration;
 
-/* Makes a new database of a backup. No counter is touched before all of it is verified. */
+/* Makes a new database of a backup. Neither a counter nor the database's files are touched before
+ * all of the backup is verified, and the charter's schema has been tried on it. */
 SL_RESULT sl_instance_restore(sl_instance *instance, const sl_restoration *restoration,
                               sl_backup_source source);
 
@@ -117,8 +122,8 @@ typedef struct {
     } shares[2];
 } sl_owner_shares;
 
-/* Finds the shares for the recovery key that the charter gives the owner. Their values are left to
- * whoever opens the boxes. */
+/* Finds the shares for the recovery key that the charter gives the owner, in key slots that are
+ * signed by that database and name this build. Their values are left to whoever opens the boxes. */
 SL_RESULT sl_instance_shares(sl_instance *instance, const uint8_t *database_id,
                              const sl_owner *owner, sl_owner_shares *shares,
                              uint8_t boxes[2][SL_SHARE_BOX_BYTES]);
@@ -136,3 +141,13 @@ SL_RESULT sl_instance_rekey(sl_instance *instance, const char *actor, sl_patienc
 
 SL_RESULT sl_instance_backup(sl_instance *instance, const sl_snapshot *snapshot,
                              sl_backup_sink sink);
+
+/* --- copies.c: the audit entries of backups and exports --- */
+
+/* Records a copy that is about to be sent. If the disk cannot be written, the copy may go ahead
+ * with `postponed` set, and its entry waits in memory. `act.act` must be a string constant. */
+SL_RESULT sl_instance_record_copy(sl_instance *instance, sl_patience patience, sl_act act,
+                                  bool *postponed);
+
+/* Tries to write the postponed entries, if there are any. They stay if that fails. */
+void sl_instance_record_postponed(sl_instance *instance, sl_patience patience);

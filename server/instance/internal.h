@@ -1,7 +1,15 @@
-/* What the parts of an instance share. */
+/* What the parts of an instance share.
+ *
+ * A creation, restore, unlock, change of key or approved export is an attempt, which runs between
+ * sl_attempt_begin and sl_attempt_end. Both assert what holds between attempts:
+ *
+ * 1. Nothing is left of any attempt's secrets.
+ * 2. The challenge announces the id of the identity seed. Until the instance serves, that seed is
+ *    one that no attempt has used, so two databases never get the same id.
+ * 3. Until it serves, the instance has no master key, and no way into a counter service.
+ * 4. It has a store exactly when it serves, and that store has the announced id. */
 #pragma once
 
-#include "server/catalog/audit.h"
 #include "server/instance/instance.h"
 
 /* The key slots of one root slot. Which of the two is anchored shows only once a key is known. */
@@ -19,14 +27,51 @@ typedef struct {
     sl_share backup_share;
 } sl_contribution;
 
+/* Credentials for the counter that a client has given, and no attempt has used yet. */
+typedef struct {
+    uint8_t giver[SL_KEY_HASH_BYTES];
+    uint8_t bytes[SL_COUNTER_CREDENTIALS_MAX_BYTES];
+    size_t size;
+} sl_staged;
+
+/* What an attempt uses up, whether or not it succeeds. */
+enum {
+    SL_SPENT_APPROVALS = 1, /* with the challenge, the owners' shares, and an unused seed */
+    SL_SPENT_CREDENTIALS = 2,
+    SL_SPENT_ALL = SL_SPENT_APPROVALS | SL_SPENT_CREDENTIALS,
+};
+
+/* The attempt in progress keeps all its secrets here, so that sl_attempt_end can wipe them. */
+typedef struct {
+    unsigned spent;
+    sl_secrets secrets;         /* which the database has if the attempt succeeds */
+    char names[SL_NAMES_BYTES]; /* of the owners who stand behind it */
+    sl_share shares[SL_OWNERS_MAX];
+    unsigned share_count;
+    sl_backup backup;
+} sl_attempt;
+
+#define SL_POSTPONED_MAX 1024
+
+/* A backup or an export that went ahead without its audit entry. */
+typedef struct {
+    char actor[SL_NAME_BYTES];
+    const char *act;
+    uint64_t time_s;
+} sl_postponed;
+
 struct sl_instance {
     sl_instance_setup setup;
     pthread_mutex_t standing_mutex;
-    sl_standing standing; /* changed under both mutexes */
+    sl_standing standing; /* changed under both this mutex and `mutex` */
+
+    pthread_mutex_t postponed_mutex; /* guards the next two */
+    sl_postponed postponed[SL_POSTPONED_MAX];
+    unsigned postponed_count;
 
     pthread_mutex_t mutex; /* guards the rest, and is held for all the functions below */
     sl_storage storage;
-    sl_secrets secrets; /* of the database that is served */
+    sl_secrets secrets; /* of the database that is served, or only the seed of one to be made */
     sl_certificate locked_certificate;
     sl_certificate serving_certificate;
 
@@ -36,9 +81,19 @@ struct sl_instance {
     unsigned candidate_count;
 
     sl_challenge challenge;
-    sl_secrets next; /* the identity seed of a database to be made, and any staged credentials */
     sl_contribution contributions[SL_OWNERS_MAX];
+    sl_staged staged;
+    sl_attempt attempt;
 };
+
+/* attempt.c */
+void sl_attempt_begin(sl_instance *instance);
+
+/* Forgets the attempt's secrets and all that it has spent, and returns `status`. */
+SL_RESULT sl_attempt_end(sl_instance *instance, sl_status status);
+
+/* Replaces the challenge, and with it the seed unless that is a served database's. */
+void sl_instance_renew_challenge(sl_instance *instance);
 
 /* instance.c */
 SL_RESULT sl_instance_expect(const sl_instance *instance, sl_state state);
@@ -48,31 +103,38 @@ SL_RESULT sl_instance_expect_mode(const sl_instance *instance, bool oblivious, c
 /* After an interruption, looks at the files again. The instance may be serving afterwards. */
 SL_RESULT sl_instance_resume(sl_instance *instance);
 
-/* Opens the database with these secrets, and starts to serve it. With an `act`, it first records
- * that, and replaces the master key. */
-SL_RESULT sl_instance_serve(sl_instance *instance, sl_secrets *secrets, const sl_act *act);
+/* Opens the database with the attempt's secrets, and starts to serve it. With an `act`, it first
+ * records that, and replaces the master key. */
+SL_RESULT sl_instance_serve(sl_instance *instance, const sl_act *act);
 
-/* upkeep.c */
-SL_RESULT sl_instance_new_key(const sl_instance *instance, sl_secrets *secrets,
-                              sl_envelope *envelope);
-SL_RESULT sl_instance_replace_key(sl_instance *instance, sl_store *store, sl_secrets *secrets,
-                                  sl_patience patience, sl_act act);
+/* upkeep.c: both give the attempt a new master key. */
+SL_RESULT sl_instance_new_key(sl_instance *instance, sl_envelope *envelope);
+SL_RESULT sl_instance_replace_key(sl_instance *instance, sl_store *store, sl_patience patience,
+                                  sl_act act);
 
 /* counter.c */
 bool sl_instance_has_file_counter(const sl_instance *instance);
 SL_RESULT sl_instance_open_file_counter(const sl_instance *instance, sl_counter **out);
-SL_RESULT sl_instance_open_service(const sl_instance *instance, const sl_secrets *secrets,
-                                   sl_counter **out);
 
-/* Makes the storage's counter, if that is a service, use these secrets. */
-SL_RESULT sl_instance_reach_counter(sl_instance *instance, const sl_secrets *secrets);
+/* If the storage's counter is a service, these make it use the attempt's secrets, and close it. */
+SL_RESULT sl_instance_reach_counter(sl_instance *instance);
+void sl_instance_leave_counter(sl_instance *instance);
 
-/* Puts staged credentials, if there are any, in the place of those in `secrets`. */
-void sl_instance_take_credentials(const sl_instance *instance, sl_secrets *secrets);
+/* Gives the attempt the staged credentials, if there are any. */
+void sl_instance_take_credentials(sl_instance *instance);
+
+/* Has the served database go on with the staged credentials, if there are any and their giver has
+ * not lost the right. The caller holds the writer's turn, so that no user is revoked meanwhile. */
+SL_RESULT sl_instance_adopt_credentials(sl_instance *instance, bool *adopted);
 
 /* approvals.c */
-void sl_instance_renew_challenge(sl_instance *instance, const sl_secrets *secrets);
 
-/* The owners who approve the command, a bit for each. Fails if they are too few. */
-SL_RESULT sl_instance_quorum(const sl_instance *instance, const char *command, unsigned *owners);
-void sl_instance_names(const sl_instance *instance, unsigned owners, char out[SL_NAMES_BYTES]);
+/* Fails unless enough owners approve the command. Otherwise the attempt spends the approvals, and
+ * gets the owners' names and their shares of a backup's key. */
+SL_RESULT sl_instance_quorum(sl_instance *instance, const char *command);
+
+/* Adds an owner to the attempt's names. */
+void sl_instance_name(sl_instance *instance, const sl_owner *owner);
+
+/* copies.c: closes the store, after a last try at the postponed entries. */
+void sl_instance_close_store(sl_instance *instance);

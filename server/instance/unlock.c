@@ -18,7 +18,9 @@ static sl_status list_shares(const sl_instance *instance, const uint8_t *databas
                              const sl_owner *owner, sl_owner_shares *shares,
                              uint8_t boxes[2][SL_SHARE_BOX_BYTES]) {
     SL_TRY(sl_instance_expect(instance, SL_STATE_LOCKED));
+    const uint8_t *build = instance->setup.platform->measurement;
     bool found = false;
+    bool approved = false;
     shares->count = 0;
     for (unsigned c = 0; c < instance->candidate_count; c++) {
         const sl_candidate *candidate = &instance->candidates[c];
@@ -26,6 +28,9 @@ static sl_status list_shares(const sl_instance *instance, const uint8_t *databas
         if (memcmp(candidate->slots.database_id, database_id, SL_ID_BYTES) != 0)
             continue;
         found = true;
+        if (memcmp(candidate->slots.measurement, build, SL_MEASUREMENT_BYTES) != 0)
+            continue;
+        approved = true;
         unsigned i = 0;
         while (i < list->count && memcmp(list->entries[i].recovery_key, owner->recovery_key,
                                          SL_RECOVERY_KEY_BYTES) != 0)
@@ -38,6 +43,11 @@ static sl_status list_shares(const sl_instance *instance, const uint8_t *databas
     }
     if (!found)
         return sl_fail(SL_TAMPER, "the server's files are of another database than the one pinned");
+    if (!approved) {
+        sl_restore_message("the database's key is for another build, and this may be a retired "
+                           "one; run `sealite upgrade` only if the owners have agreed on it");
+        return SL_ATTESTATION;
+    }
     if (shares->count == 0)
         return sl_fail(SL_LOCKED, "the database has no share for the recovery key of %s",
                        owner->name);
@@ -53,41 +63,36 @@ sl_status sl_instance_shares(sl_instance *instance, const uint8_t *database_id,
     return status;
 }
 
-/* The shares that owners have returned for one candidate. */
-typedef struct {
-    unsigned owners; /* a bit for each */
-    unsigned count;
-    sl_share shares[SL_OWNERS_MAX];
-    sl_secrets secrets; /* what they give */
-} attempt;
-
-static void gather(const sl_instance *instance, const sl_candidate *candidate, attempt *out) {
-    out->owners = out->count = 0;
+/* Gives the attempt the shares that owners have returned for one candidate. */
+static void gather(sl_instance *instance, const sl_candidate *candidate) {
+    sl_attempt *attempt = &instance->attempt;
+    attempt->share_count = 0;
+    attempt->names[0] = '\0';
     for (unsigned i = 0; i < SL_OWNERS_MAX; i++) {
         const sl_owner_shares *given = &instance->contributions[i].master_shares;
-        for (unsigned s = 0; s < given->count && !(out->owners >> i & 1); s++) {
+        for (unsigned s = 0; s < given->count; s++) {
             if (memcmp(given->shares[s].slots_digest, candidate->digest, SL_DIGEST_BYTES) == 0) {
-                out->shares[out->count++] = given->shares[s].share;
-                out->owners |= 1U << i;
+                attempt->shares[attempt->share_count++] = given->shares[s].share;
+                sl_instance_name(instance, &instance->setup.charter->owners[i]);
+                break;
             }
         }
     }
 }
 
-static sl_status try_shares(sl_instance *instance, const sl_key_slots *slots, attempt *with) {
-    SL_TRY(sl_key_slots_recover(slots, with->shares, with->count, &with->secrets));
-    sl_instance_take_credentials(instance, &with->secrets);
+static sl_status try_shares(sl_instance *instance, const sl_key_slots *slots) {
+    sl_attempt *attempt = &instance->attempt;
+    SL_TRY(sl_key_slots_recover(slots, attempt->shares, attempt->share_count, &attempt->secrets));
+    sl_instance_take_credentials(instance);
     const uint8_t *measurement = instance->setup.platform->measurement;
     const bool same = memcmp(slots->measurement, measurement, SL_MEASUREMENT_BYTES) == 0;
-    char names[SL_NAMES_BYTES];
     char build[2 * SL_MEASUREMENT_BYTES + 1];
-    sl_instance_names(instance, with->owners, names);
     sodium_bin2hex(build, sizeof build, measurement, SL_MEASUREMENT_BYTES);
-    return sl_instance_serve(instance, &with->secrets,
-                             &(sl_act){names, same ? "unlock" : "upgrade", build, 0});
+    return sl_instance_serve(instance,
+                             &(sl_act){attempt->names, same ? "unlock" : "upgrade", build, 0});
 }
 
-static sl_status unlock(sl_instance *instance, attempt *with) {
+static sl_status unlock(sl_instance *instance) {
     SL_TRY(sl_instance_resume(instance));
     /* Or one party could make a database alone, under a charter of its own, and bring it here. */
     const sl_charter *charter = instance->setup.charter;
@@ -97,11 +102,12 @@ static sl_status unlock(sl_instance *instance, attempt *with) {
     bool waiting = false;
     for (unsigned c = 0; c < instance->candidate_count && !instance->standing.store; c++) {
         const sl_key_slots *slots = &instance->candidates[c].slots;
-        gather(instance, &instance->candidates[c], with);
-        if (with->count >= SL_MAX(slots->shares.threshold, at_least))
-            status = try_shares(instance, slots, with);
+        gather(instance, &instance->candidates[c]);
+        const unsigned count = instance->attempt.share_count;
+        if (count >= SL_MAX(slots->shares.threshold, at_least))
+            status = try_shares(instance, slots);
         else
-            waiting |= with->count > 0;
+            waiting |= count > 0;
     }
     /* The slots that still wait for shares may be the anchored ones. */
     return waiting && (status == SL_STALE || status == SL_LOCKED) ? SL_OK : status;
@@ -109,14 +115,14 @@ static sl_status unlock(sl_instance *instance, attempt *with) {
 
 sl_status sl_instance_unlock(sl_instance *instance, const sl_owner *owner,
                              const sl_owner_shares *shares) {
-    attempt with;
-    pthread_mutex_lock(&instance->mutex);
+    sl_attempt_begin(instance);
     sl_status status = sl_instance_expect(instance, SL_STATE_LOCKED);
     if (status == SL_OK) {
         instance->contributions[owner - instance->setup.charter->owners].master_shares = *shares;
-        status = unlock(instance, &with);
+        status = unlock(instance);
+        /* Shares that are too few, or do not give the key, wait for more. */
+        if (status != SL_OK && status != SL_LOCKED)
+            instance->attempt.spent = SL_SPENT_ALL;
     }
-    pthread_mutex_unlock(&instance->mutex);
-    sl_wipe(&with, sizeof with);
-    return status;
+    return sl_attempt_end(instance, status);
 }

@@ -69,9 +69,11 @@ def test_two_of_three_owners_unlock(make_instance, runtime, tmp_path):
     Charter(owners, threshold=2).save(directory.charter_file)
     instance.start().sql("create table t as select 'kept'")
 
+    stranger = create_identity(tmp_path, "stranger")
+
     def unlock(identity):
         with Admin(instance.load_profile(identity=identity)) as admin:
-            return admin.unlock().state
+            return admin.unlock(upgrade=True).state
 
     for second in ("bob", "carol"):
         assert instance.stop() == 0
@@ -80,6 +82,8 @@ def test_two_of_three_owners_unlock(make_instance, runtime, tmp_path):
 
         assert unlock(people["owner"]) == "locked", "one owner counted twice"
         with pytest.raises(sealite.LockedError, match="does not open"):
+            unlock(replace(people[second], recovery_key=stranger.recovery_key))
+        with pytest.raises(sealite.LockedError, match="shares give the key"):
             unlock(replace(people[second], recovery_key=people["owner"].recovery_key))
         with pytest.raises(sealite.LockedError):
             instance.connect()
@@ -126,7 +130,7 @@ def test_an_unlock_that_failed_half_way_can_be_repeated(make_instance, tmp_path)
     instance.launch().wait_for_log("more owners")
     with Admin(instance.load_profile(identity=bob)) as admin:
         with pytest.raises(sealite.OperationalError, match="a sync failed"):
-            admin.unlock()
-        assert admin.unlock().state == "serving"
+            admin.unlock(upgrade=True)
+        assert admin.unlock(upgrade=True).state == "serving"
     instance.wait_for_log("\nready")
     assert instance.sql("select * from t") == ROWS

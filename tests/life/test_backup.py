@@ -78,7 +78,7 @@ def test_a_damaged_backup_is_refused_and_replaces_nothing(site, tmp_path):
     command = f"RESTORE {backup.digest.hex()} {site.database_id.hex()}"
     file = tmp_path / "damaged"
     with new.admin() as session:
-        session.approve(command, backup.shares.open([load_recovery_key(new.profile().identity)]))
+        share = backup.shares.open([load_recovery_key(new.profile().identity)])
         for name, content in damaged_copies(backup.path.read_bytes()):
             print(name)
             newer = name in ("changed format", "changed suite")
@@ -86,9 +86,11 @@ def test_a_damaged_backup_is_refused_and_replaces_nothing(site, tmp_path):
             for words in (["backup", "--verify"], ["restore"]):
                 assert str(file) in new.run("alice", *words, file, status=1 if newer else 10)
             reason = "has format" if newer else "cut short or changed|shares give the key"
+            session.approve(command, share)
             with pytest.raises(sealite.Error, match=reason):
                 session.perform(command, [content] if content else [])
             assert session.status().state == "empty"
+            assert not any(file.read_bytes() for file in new.machine.data.iterdir())
             assert site.machine.counter.read_bytes() == before[site.machine.counter]
 
     new.machine.stop()

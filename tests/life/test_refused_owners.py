@@ -326,7 +326,7 @@ def test_an_approval_counts_once_for_one_command_and_one_enclave(trio, monkeypat
     refused(command(second), second, "and has 0")
     refused(f"{command(first)} LOST", first, "and has 0")
     refused(command(first), second, "shares give the key")
-    assert [approve(name, first, share_from=second) for name in OWNERS] == [2, 2, 3]
+    assert [approve(name, first, share_from=second) for name in OWNERS] == [1, 2, 3]
     refused(command(first), second, "cut short or changed")
 
     with new.admin() as session:

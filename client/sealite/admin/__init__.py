@@ -2,7 +2,7 @@
 
 from sealite.admin._backup_file import Backup, verify_backup
 from sealite.admin._birth import Outcome, create, restore
-from sealite.admin._commands import Act, Admin, Charter, Progress, Status, User
+from sealite.admin._commands import Act, Admin, Charter, Progress, Status, UnrecordedWarning, User
 from sealite.admin._recovery import unlock, upgrade
 from sealite.admin._users import ROLES, compile_rights
 
@@ -15,6 +15,7 @@ __all__ = [
     "Outcome",
     "Progress",
     "Status",
+    "UnrecordedWarning",
     "User",
     "compile_rights",
     "create",

@@ -85,8 +85,9 @@ def restore(
             return Outcome(admin.perform(command, backup.pieces(on_progress)).database_id)
         except LockedError as error:
             error.args = (
-                f"the backup does not open yet ({error}); more of the owners of its time must "
-                "approve, with --old-recovery-key if they have replaced their key since",
+                f"the backup does not open yet ({error}); the approvals are used up, and more of "
+                "the owners of its time must be among those who approve again, with "
+                "--old-recovery-key if they have replaced their key since",
             )
             raise
 
@@ -151,9 +152,13 @@ def _give_birth(
             )
         else:
             check_recovery_key(admin, profile)
-            noted.append(f"{admin.challenge().database_id.hex()} {command}")
+            announced = admin.challenge().database_id
+            noted.append(f"{announced.hex()} {command}")
             replace_file(notes, "".join(f"{line}\n" for line in dict.fromkeys(noted)).encode())
             outcome = act(admin, command)
+            if outcome.database_id not in (None, announced):
+                # An earlier attempt turned out to have succeeded, and it need not have been ours.
+                return _give_birth(profile, file, command, act)
     if outcome.database_id:
         replace(profile, database_id=outcome.database_id).save(file)
         notes.unlink(missing_ok=True)

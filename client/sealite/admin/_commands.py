@@ -1,24 +1,39 @@
 """The SEALITE commands, one method for each. docs/reference/protocol.md lists them."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from nacl.exceptions import CryptoError
-from nacl.public import SealedBox
+from nacl.public import PrivateKey
 
 from sealite import _messages
 from sealite._replies import Reply, split_row
 from sealite._session import Session
+from sealite.admin._key_slots import KeySlots
 from sealite.admin._signature import sign
 from sealite.attestation import Evidence
-from sealite.errors import ConfigurationError, LockedError, OperationalError, ProgrammingError
+from sealite.errors import (
+    AttestationError,
+    ConfigurationError,
+    LockedError,
+    OperationalError,
+    ProgrammingError,
+    StaleDataError,
+    TamperError,
+)
 from sealite.keys import key_sha256, load_recovery_key
 from sealite.profile import Profile, as_profile
 
 Progress = Callable[[int, int], None]
 """Takes how much is done, and the total."""
+
+_UNRECORDED = "SL002"
+
+
+class UnrecordedWarning(RuntimeWarning):
+    """The server sent a backup or an export that it could not add to the audit record yet."""
 
 
 @dataclass(frozen=True)
@@ -112,28 +127,73 @@ class Admin:
         return _status(self._session.exchange(request, may_commit=True, upload=upload).check())
 
     def stage_credentials(self, credentials: bytes) -> None:
-        """The counter's, for the next creation, unlock, restore or rekey."""
+        """The counter's, for the next attempt at a creation, unlock, restore or rekey."""
         self._rows(f"CREDENTIALS {credentials.hex()}")
 
     def create(self, counter_credentials: bytes = b"") -> Status:
         """The enclave keeps the credentials under the master key. A file counter needs none."""
         return self._status_after(f"CREATE {counter_credentials.hex()}")
 
-    def unlock(self) -> Status:
-        """Give the enclave this owner's shares. It stays locked until enough owners have."""
-        if self._profile.database_id is None:
-            raise ConfigurationError("set the profile's database_id to the database to unlock")
-        database = self._profile.database_id.hex()
-        opener = SealedBox(load_recovery_key(self._profile.identity))
-        boxes = [bytes.fromhex(box) for (box,) in self._rows(f"SHARES {database}")]
+    def unlock(
+        self,
+        *,
+        upgrade: bool = False,
+        credentials: bytes = b"",
+        old_keys: Sequence[PrivateKey] = (),
+    ) -> Status:
+        """Give the enclave this owner's shares. It stays locked until enough owners have.
+
+        Only the build that the database's signed key slots name gets them, unless this is an
+        `upgrade`. `credentials` replace the counter's, and `old_keys` are replaced recovery keys.
+        """
+        stored = self.verified_key_slots()
+        running = self.evidence.report.mrenclave
+        approved = [slots for slots in stored if upgrade or slots.measurement == running]
+        if not approved:
+            raise AttestationError(
+                f"the server runs build {running.hex()}, and the database's key is for build "
+                f"{stored[0].measurement.hex()}; have the host start that one. This one may be a "
+                "retired build, so run `sealite upgrade` only if the owners have agreed on it"
+            )
+        keys = [load_recovery_key(self._profile.identity), *old_keys]
+        shares = {slots.digest: share for slots in approved if (share := slots.shares.open(keys))}
         try:
-            shares = [opener.decrypt(box).hex() for box in boxes]
-        except CryptoError:
-            raise LockedError(
-                f"identity.recovery_key ({self._profile.identity.recovery_key}) does not open "
-                "this owner's share; use the key that the charter names"
-            ) from None
-        return self._status_after(" ".join(["UNLOCK", database, *shares]))
+            if not shares:
+                raise LockedError(
+                    "the database has no share for your recovery key, which therefore does not "
+                    "open it; put the right key in the profile, give a replaced one to `sealite "
+                    "upgrade --old-recovery-key`, or leave this to the other owners"
+                )
+            if credentials:
+                self.stage_credentials(credentials)
+            return self.release(shares)
+        except (LockedError, StaleDataError):
+            # After an interrupted upgrade, the slots that the counter names may be the others.
+            if len(approved) < len(stored):
+                raise LockedError(
+                    "an upgrade was interrupted; finish it with `sealite upgrade`, or have the "
+                    "host start the other build"
+                ) from None
+            raise
+
+    def verified_key_slots(self) -> list[KeySlots]:
+        """The server's key slots that the profile's database has signed. There is at least one."""
+        pinned = self._profile.database_id
+        if pinned is None:
+            raise ConfigurationError("set the profile's database_id to the database to unlock")
+        if self.status().state == "empty":
+            raise TamperError(
+                f"the server has no data, so database {pinned.hex()} is not there; have the host "
+                "put its files back, or restore a backup"
+            )
+        stored = [KeySlots.verify(slots) for slots in self.key_slots()]
+        if ours := [slots for slots in stored if slots.database_id == pinned]:
+            return ours
+        found = ", ".join(slots.database_id.hex() for slots in stored) or "no database"
+        raise TamperError(
+            f"the server's key slots are those of {found}, another database than {pinned.hex()}; "
+            "have the host put this database's files back"
+        )
 
     def key_slots(self) -> list[bytes]:
         return [bytes.fromhex(slots) for (slots,) in self._rows("SLOTS")]
@@ -215,7 +275,10 @@ class Admin:
         self._session.exchange(_messages.query("SEALITE VERIFY"), on_row=report).check()
 
     def backup(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
-        """Stream one snapshot to `write`, sealed under a key that is shared among the owners."""
+        """Stream one snapshot to `write`, sealed under a key that is shared among the owners.
+
+        Like `export`, it issues an UnrecordedWarning if the audit record lacks its entry.
+        """
         self._download("BACKUP", write, on_progress)
 
     def export(self, write: Callable[[bytes], object], on_progress: Progress | None = None) -> None:
@@ -252,7 +315,9 @@ class Admin:
             if on_progress:
                 on_progress(done, self._session.state.transfer_bytes)
 
-        self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
+        reply = self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
+        if _UNRECORDED in reply.notices:
+            warnings.warn(reply.notices[_UNRECORDED], UnrecordedWarning, stacklevel=3)
 
     def _change(self, command: str, *arguments: bytes) -> None:
         text = " ".join(["SEALITE", command, *(argument.hex() for argument in arguments)])

@@ -10,19 +10,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from nacl.public import PrivateKey
-
 from sealite.admin._birth import Outcome, check_recovery_key, recovery_keys
 from sealite.admin._commands import Admin
-from sealite.admin._key_slots import KeySlots
-from sealite.errors import (
-    AttestationError,
-    ConfigurationError,
-    CounterError,
-    LockedError,
-    StaleDataError,
-    TamperError,
-)
+from sealite.errors import AttestationError, CounterError
 from sealite.profile import Profile, as_profile
 
 
@@ -33,26 +23,8 @@ def unlock(profile: Profile | str | os.PathLike[str], credentials: bytes = b"") 
         if admin.evidence.database_id:
             check_recovery_key(admin, profile)
             return Outcome(admin.evidence.database_id, acted=False)
-        stored = _stored_slots(admin, profile)
-        running = admin.evidence.report.mrenclave
-        approved = [slots for slots in stored if slots.measurement == running]
-        refusal = AttestationError(
-            f"the server runs build {running.hex()}, and the database's key is for build "
-            f"{stored[0].measurement.hex()}; have the host start that one. This one may be a "
-            "retired build, so run `sealite upgrade` only if the owners have agreed on it"
-        )
-        if not approved:
-            raise refusal
-        try:
-            return _release(admin, approved, recovery_keys(profile), credentials)
-        except (LockedError, StaleDataError):
-            # After an interrupted upgrade, the slots that the counter names may be the others.
-            if len(approved) < len(stored):
-                raise LockedError(
-                    "an upgrade was interrupted; finish it with `sealite upgrade`, or have the "
-                    "host start the other build"
-                ) from None
-            raise
+        threshold = admin.verified_key_slots()[0].shares.threshold
+        return Outcome(admin.unlock(credentials=credentials).database_id, threshold=threshold)
 
 
 def upgrade(
@@ -83,51 +55,18 @@ def upgrade(
             accepting(measurement).save(profile_file)
             check_recovery_key(admin, profile)
             return Outcome(admin.evidence.database_id, acted=False)
-        stored = _stored_slots(admin, profile)
-        keys = recovery_keys(profile, old_recovery_keys)
+        threshold = admin.verified_key_slots()[0].shares.threshold
+        _, *old_keys = recovery_keys(profile, old_recovery_keys)
         check_recovery_key(admin, profile)
         either.save(profile_file)
         try:
-            outcome = _release(admin, stored, keys, credentials)
+            status = admin.unlock(upgrade=True, credentials=credentials, old_keys=old_keys)
         except CounterError as error:
             error.args = (
                 f"{error}. An upgrade cannot change the counter: if the new charter pins another, "
                 "make it again with `sealite charter --from` and without --counter",
             )
             raise
-    if outcome.database_id:
+    if status.database_id:
         accepting(measurement).save(profile_file)
-    return outcome
-
-
-def _stored_slots(admin: Admin, profile: Profile) -> list[KeySlots]:
-    if profile.database_id is None:
-        raise ConfigurationError("set the profile's database_id to the database to unlock")
-    if admin.status().state == "empty":
-        raise TamperError(
-            f"the server has no data, so database {profile.database_id.hex()} is not there; have "
-            "the host put its files back, or restore a backup"
-        )
-    stored = [KeySlots.verify(slots) for slots in admin.key_slots()]
-    if ours := [slots for slots in stored if slots.database_id == profile.database_id]:
-        return ours
-    found = ", ".join(slots.database_id.hex() for slots in stored) or "no database"
-    raise TamperError(
-        f"the server's key slots are those of {found}, not of {profile.database_id.hex()}; "
-        "have the host put this database's files back"
-    )
-
-
-def _release(
-    admin: Admin, stored: list[KeySlots], keys: list[PrivateKey], credentials: bytes
-) -> Outcome:
-    shares = {slots.digest: share for slots in stored if (share := slots.shares.open(keys))}
-    if not shares:
-        raise LockedError(
-            "the database has no share for your recovery key; put the right key in the profile, "
-            "give a replaced one to `sealite upgrade --old-recovery-key`, or leave this to the "
-            "other owners"
-        )
-    if credentials:
-        admin.stage_credentials(credentials)
-    return Outcome(admin.release(shares).database_id, threshold=stored[0].shares.threshold)
+    return Outcome(status.database_id, threshold=threshold)

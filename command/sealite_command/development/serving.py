@@ -147,7 +147,7 @@ def _unlock(profile: Profile) -> None:
         )
     notice("locked, as after a new build, charter or runtime: unlocking with the owner's key")
     with Admin(profile) as admin:
-        if admin.unlock().state == "locked":
+        if admin.unlock(upgrade=True).state == "locked":
             notice(f"waiting on {profile.address} for more owners to unlock")
 
 
