@@ -79,6 +79,9 @@ def _rebuild(snapshot: Path, draft: Path) -> None:
     """Leave behind what was deleted. Unlike a VACUUM in place, this keeps every rowid."""
     try:
         with contextlib.closing(sqlite3.connect(snapshot.absolute().as_uri(), uri=True)) as db:
+            # A CHECK may name the server's functions. VACUUM needs the names, and calls neither.
+            db.create_function("caller", 0, lambda: None)
+            db.create_function("refuse", 1, lambda _: None)
             db.execute("VACUUM INTO ?", (draft.absolute().as_uri(),))
     except sqlite3.Error as error:
         raise OperationalError(
