@@ -12,6 +12,8 @@
 #include "sqlite-vfs/oram/draft.h"
 #include "sqlite-vfs/oram/oram.h"
 
+#include <assert.h>
+
 #define SL_BUCKET_SLOTS 4
 #define SL_STASH_BUCKETS 24 /* 96 slots: docs/guide/oblivious.md gives the bound */
 #define SL_CAPACITY_MIN 128
@@ -47,7 +49,7 @@ struct sl_oram {
     size_t random_left;
     uint32_t random[64];
 
-    sl_txn *txn;
+    sl_txn *txn; /* NULL between transactions */
     sl_oram_terms *terms;
     const atomic_bool *cancelled; /* or NULL */
     sl_status failure; /* of the ORAM, which then does nothing more in this transaction */
@@ -93,6 +95,10 @@ static inline sl_block *sl_block_pop(sl_block **list) {
     *list = first->next;
     return first;
 }
+
+/* invariants.c: for use inside assert. They stop at the rule that is broken, or else give true. */
+bool sl_oram_is_sound(const sl_oram *oram);
+bool sl_blocks_lie_under(const sl_oram *oram, const sl_block *list, uint32_t first, uint32_t span);
 
 /* layout.c. A function that takes a list frees what it has written, and leaves the rest there. */
 SL_RESULT sl_header_load(sl_oram *oram);

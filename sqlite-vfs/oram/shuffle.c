@@ -25,6 +25,7 @@ static uint32_t stored_buckets(const sl_oram *oram) {
 }
 
 sl_status sl_linear_pass(sl_oram *oram) {
+    assert(!oram->pool && !oram->resident);
     for (uint32_t bucket = 0; bucket < stored_buckets(oram); bucket++) {
         SL_TRY(sl_bucket_read(oram, bucket, &oram->pool));
         while (oram->pool) {
@@ -100,6 +101,7 @@ static sl_status move_all(shuffle *work) {
 }
 
 sl_status sl_rebuild(sl_oram *oram) {
+    assert(!oram->pool && (oram->open_count == 0 || oram->exposed));
     if (sl_fits_memory(oram) && !oram->resident)
         SL_TRY(sl_linear_pass(oram));
     shuffle work = {.oram = oram, .queue_count = 1};

@@ -42,6 +42,7 @@ static sl_status write_subtree(sl_oram *oram, const sl_supply *supply, uint32_t 
     oram->open[bucket] = false;
     if (span == supply->span)
         SL_TRY(supply->more(supply->context, first, list));
+    assert(sl_blocks_lie_under(oram, *list, first, span));
     if (span == 1)
         return sl_bucket_write(oram, bucket, list);
 

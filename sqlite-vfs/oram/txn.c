@@ -20,6 +20,7 @@ static sl_status guard(sl_oram *oram, sl_status status) {
 }
 
 static sl_status check_alive(const sl_oram *oram) {
+    assert(oram->txn);
     if (oram->failure != SL_OK)
         sl_restore_message(oram->failure_message);
     return oram->failure;
@@ -28,6 +29,7 @@ static sl_status check_alive(const sl_oram *oram) {
 /* Block 0 is written every time, so that a commit which changes the file looks like any other. */
 static sl_status store_commit(sl_oram *oram, uint64_t *sequence) {
     SL_TRY(sl_evict(oram));
+    assert(!oram->pool && oram->accesses == 0); /* rule 4: the statement has been padded */
     const uint8_t *changed = sl_sparse_find(&oram->draft.blocks, 0);
     if (changed)
         memcpy(oram->first_block, changed, SL_BLOCK_BYTES);
@@ -85,19 +87,24 @@ static void forget(sl_oram *oram) {
 }
 
 static void release(sl_oram *oram) {
+    sl_txn *txn = oram->txn;
+    assert(sl_oram_is_sound(oram));
     forget(oram);
-    sl_txn_end(oram->txn);
+    oram->txn = NULL;
+    sl_txn_end(txn);
 }
 
 sl_status sl_oram_begin(sl_oram *oram, sl_patience patience, const sl_heap *heap,
                         sl_oram_terms *terms) {
     sl_txn *txn = NULL;
     SL_TRY(sl_txn_begin(oram->store, patience, &txn));
+    assert(!oram->txn && !oram->changed);
     oram->txn = txn;
     oram->terms = terms;
     oram->cancelled = patience.cancelled;
     oram->draft = (sl_draft){.blocks.heap = heap, .fetch = fetch, .context = oram};
     const sl_status status = prepare(oram);
+    assert(sl_oram_is_sound(oram));
     if (status != SL_OK)
         release(oram);
     return status;
@@ -159,6 +166,7 @@ bool sl_oram_discard(sl_oram *oram) {
 }
 
 sl_status sl_oram_end_statement(sl_oram *oram) {
+    assert(sl_oram_is_sound(oram));
     SL_TRY(check_alive(oram));
     return guard(oram, sl_pad(oram));
 }
@@ -197,6 +205,7 @@ static sl_status commit_changes(sl_oram *oram) {
 }
 
 sl_status sl_oram_commit(sl_oram *oram) {
+    assert(sl_oram_is_sound(oram));
     const sl_status status = oram->changed ? commit_changes(oram) : SL_OK;
     (void)sl_oram_discard(oram);
     return status;

@@ -4,19 +4,10 @@
  * batch's sync can run during this batch's swap. */
 #include "sqlite-vfs/store/internal.h"
 
-#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
 #define GATHER_MS 5 /* the most that a commit waits for others to join it */
-
-static void assert_order(const sl_store *store) {
-    assert(store->anchored->tip.sequence == store->counter_value.sequence);
-    assert(store->anchored->tip.sequence <= store->synced->tip.sequence);
-    assert(store->synced->tip.sequence <= store->head->tip.sequence);
-    assert(!store->swap_target || store->swap_target->tip.sequence <= store->synced->tip.sequence);
-    (void)store;
-}
 
 static sl_status halted_error(const sl_store *store) {
     if (store->halted == SL_SUPERSEDED)
@@ -34,6 +25,7 @@ void sl_store_halt(sl_store *store, const char *what_failed) {
 }
 
 static void sync_head(sl_store *store) {
+    assert(store->halted == SL_OK && !store->syncing); /* rule 6 */
     sl_snapshot *target = store->head;
     const bool new_root = target->tip.root_sequence > store->synced->tip.sequence;
     store->syncing = true;
@@ -64,6 +56,7 @@ static void set_anchored(sl_store *store, sl_snapshot *target) {
 }
 
 static void swap_counter(sl_store *store) {
+    assert(store->halted != SL_SUPERSEDED && !store->swapping);
     if (!store->swap_target)
         store->swap_target = store->synced;
     const sl_counter_value old = store->counter_value;
@@ -89,6 +82,7 @@ static void swap_counter(sl_store *store) {
         store->swap_failures++;
         (void)snprintf(store->swap_message, sizeof store->swap_message, "%s", sl_cause());
     }
+    assert(sl_store_is_sound(store));
     pthread_cond_broadcast(&store->progress);
     pthread_cond_broadcast(&store->swap_ended);
 }
@@ -116,7 +110,7 @@ static void gather(sl_store *store, uint64_t sequence) {
 static sl_status await_locked(sl_store *store, uint64_t sequence) {
     const uint64_t failures = store->swap_failures;
     while (store->anchored->tip.sequence < sequence) {
-        assert_order(store);
+        assert(sl_store_is_sound(store));
         const bool synced = store->synced->tip.sequence >= sequence;
         if (store->halted == SL_SUPERSEDED && !store->swapping) {
             if (store->swap_in_doubt && store->swap_target->tip.sequence >= sequence)

@@ -1,5 +1,6 @@
 #include "sqlite-vfs/store/blocks.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@ sl_status sl_blocks_fetch(sl_blocks *blocks, const sl_ref *ref, uint8_t out[SL_B
 
 sl_status sl_blocks_read(sl_blocks *blocks, const sl_ref *ref, size_t offset, void *out,
                          size_t size) {
+    assert(offset + size <= SL_BLOCK_BYTES);
     if (ref->address == 0) {
         memset(out, 0, size);
         return SL_OK;
@@ -51,6 +53,7 @@ void sl_blocks_draw(sl_blocks *blocks, uint8_t out[SL_KEY_BYTES]) {
 
 void sl_blocks_make_room(sl_blocks *blocks, uint64_t room_blocks) {
     static const uint8_t zeros[SL_BLOCK_BYTES];
+    assert(blocks->run_count == 0); /* the zeros could land on a block that waits there */
     const uint64_t end = blocks->file_blocks + SL_MIN(SL_RUN_BLOCKS, room_blocks / 4);
     if (end > sl_space_busy_count(blocks->space) + room_blocks)
         return;

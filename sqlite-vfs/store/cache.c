@@ -1,5 +1,6 @@
 #include "sqlite-vfs/store/cache.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,6 +122,7 @@ bool sl_cache_get(sl_cache *cache, const sl_ref *ref, size_t offset, void *out, 
 }
 
 void sl_cache_put(sl_cache *cache, const sl_ref *ref, const uint8_t *block) {
+    assert(ref->address != 0); /* which marks an unused entry */
     pthread_mutex_lock(&cache->mutex);
     uint32_t number = *find(cache, ref->address);
     if (number == 0) {

@@ -82,6 +82,7 @@ static sl_status write_commit(sl_txn *txn, sl_chain_tip *tip) {
 /* Cannot fail: by now the commit is on its way to the disk. */
 static void publish(sl_txn *txn, sl_snapshot *state) {
     sl_store *store = txn->store;
+    assert(txn->dirty_count == 0 && store->blocks.run_count == 0); /* all has been written */
     state->store = store;
     state->view = txn->view;
     sl_delta_share(state->view.delta);
@@ -98,11 +99,13 @@ static void publish(sl_txn *txn, sl_snapshot *state) {
     state->older = txn->base;
     txn->base->newer = state;
     store->head = state;
+    assert(sl_store_is_sound(store));
     pthread_mutex_unlock(&store->mutex);
     sl_txn_rebase(txn, state);
 }
 
 sl_status sl_txn_commit(sl_txn *txn, uint64_t *sequence) {
+    assert(sl_txn_is_sound(txn));
     if (sl_txn_has_changes(txn)) {
         sl_snapshot *state = calloc(1, sizeof *state);
         const sl_status status = state ? write_commit(txn, &state->tip) : sl_fail_nomem();

@@ -123,10 +123,12 @@ sl_status sl_store_create(sl_storage storage, sl_store_options options,
                               &in_doubt);
 }
 
-/* Commits the content as the second root, and moves `first` on to name that. */
+/* Commits the content as the second root, and moves `first` on to name that. The turn is never
+ * given up, since the store is closed next. */
 static sl_status fill(sl_store *store, const sl_filling *filling, sl_counter_value *first) {
-    sl_txn *txn = &store->txn;
+    sl_txn *txn = NULL;
     SL_TRY(sl_store_recover(store, first));
+    SL_TRY(sl_txn_begin(store, (sl_patience){0}, &txn));
     SL_TRY(filling->fill(filling->context, txn));
     txn->checkpoint = true;
     SL_TRY(sl_txn_commit(txn, &first->sequence));

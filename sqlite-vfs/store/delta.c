@@ -1,5 +1,6 @@
 #include "sqlite-vfs/store/delta.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -77,6 +78,7 @@ const sl_change *sl_delta_at(const sl_delta *delta, uint32_t index) {
 
 void sl_delta_append(sl_delta *delta, const sl_change *change) {
     pthread_mutex_lock(&delta->mutex);
+    assert(delta->count < delta->capacity);
     uint32_t *bucket = bucket_of(delta, change->block_id);
     delta->entries[++delta->count] = (entry){.change = *change, .older = *bucket};
     *bucket = delta->count;
@@ -85,6 +87,7 @@ void sl_delta_append(sl_delta *delta, const sl_change *change) {
 
 void sl_delta_rewind(sl_delta *delta, uint32_t count) {
     pthread_mutex_lock(&delta->mutex);
+    assert(count <= delta->count);
     for (; delta->count > count; delta->count--) {
         entry *last = &delta->entries[delta->count];
         *bucket_of(delta, last->change.block_id) = last->older;

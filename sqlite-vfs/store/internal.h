@@ -22,6 +22,8 @@
 #include "sqlite-vfs/store/store.h"
 #include "sqlite-vfs/store/tree.h"
 
+#include <assert.h>
+
 #define SL_DIRTY_MAX_BLOCKS 256
 #define SL_ROOM_PER_LOG_SLOT 5
 
@@ -127,6 +129,11 @@ static inline uint64_t sl_record_offset(const sl_store *store, const sl_chain_ti
     const uint64_t half = (uint64_t)tip->root_slot * store->log_records;
     return (half + sequence - tip->root_sequence - 1) * SL_BLOCK_BYTES;
 }
+
+/* invariants.c: for use inside assert. They stop at the rule that is broken, or else give true. The
+ * first needs the mutex, and the second the turn. */
+bool sl_store_is_sound(const sl_store *store);
+bool sl_txn_is_sound(const sl_txn *txn);
 
 /* snapshot.c */
 SL_RESULT sl_view_find(sl_store *store, const sl_view *view, uint64_t block_id, sl_ref *ref);

@@ -91,6 +91,7 @@ void sl_store_close(sl_store *store) {
     if (!store)
         return;
     for (sl_snapshot *state = store->head, *older = NULL; state; state = older) {
+        assert(state->readers == 0);
         older = state->older;
         if (state->retired)
             sl_space_release(store->blocks.space, state->retired, 0, NULL);

@@ -65,6 +65,7 @@ sl_status sl_store_snapshot(sl_store *store, sl_snapshot **out) {
 }
 
 sl_snapshot *sl_txn_base(sl_txn *txn) {
+    assert(sl_txn_is_sound(txn));
     pthread_mutex_lock(&txn->store->mutex);
     txn->base->readers++;
     pthread_mutex_unlock(&txn->store->mutex);
@@ -76,8 +77,10 @@ void sl_snapshot_release(sl_snapshot *snapshot) {
         return;
     sl_store *store = snapshot->store;
     pthread_mutex_lock(&store->mutex);
+    assert(snapshot->readers > 0);
     snapshot->readers--;
     sl_snapshot_collect(snapshot);
+    assert(sl_store_is_sound(store));
     pthread_mutex_unlock(&store->mutex);
 }
 

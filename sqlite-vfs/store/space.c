@@ -1,5 +1,6 @@
 #include "sqlite-vfs/store/space.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -33,6 +34,23 @@ struct sl_space {
     uint64_t busy_count;
     sl_retired *touched;
 };
+
+#ifndef NDEBUG
+/* For use inside assert, with the mutex held. */
+static bool is_sound(const sl_space *space) {
+    uint64_t busy_count = 0;
+    for (size_t i = 0; i < space->group_count; i++) {
+        const group *at = &space->groups[i];
+        busy_count += (uint64_t)__builtin_popcountll(at->busy);
+        assert((at->live & ~at->busy) == 0);
+        assert(i >= space->first_open || at->busy == UINT64_MAX);
+        assert(!at->undo || (space->touched && at->undo->group == i));
+        assert(!at->undo || (at->undo->blocks & ~at->busy) == 0); /* an abort brings them back */
+    }
+    assert(busy_count == space->busy_count);
+    return true;
+}
+#endif
 
 static uint64_t bit_of(uint64_t address) {
     return UINT64_C(1) << address % GROUP_BLOCKS;
@@ -184,6 +202,7 @@ sl_status sl_space_allocate(sl_space *space, sl_run *run, uint64_t *address) {
     const sl_status status = touch(space, *address / GROUP_BLOCKS);
     if (status == SL_OK) {
         group *open = &space->groups[*address / GROUP_BLOCKS];
+        assert(!(open->busy & bit_of(*address))); /* no kept state contains it */
         open->live |= bit_of(*address);
         set_busy(space, open, open->busy | bit_of(*address));
     }
@@ -237,6 +256,7 @@ void sl_space_abort(sl_space *space) {
         target->undo = NULL;
         sl_free(undo);
     }
+    assert(is_sound(space));
     pthread_mutex_unlock(&space->mutex);
 }
 
@@ -251,6 +271,7 @@ void sl_space_commit(sl_space *space, sl_retired **retired) {
         else
             sl_free(entry);
     }
+    assert(is_sound(space));
     pthread_mutex_unlock(&space->mutex);
 }
 
@@ -266,5 +287,6 @@ void sl_space_release(sl_space *space, sl_retired *retired, uint64_t older_seque
             sl_free(entry);
         }
     }
+    assert(is_sound(space));
     pthread_mutex_unlock(&space->mutex);
 }

@@ -1,5 +1,7 @@
 #include "sqlite-vfs/store/tree.h"
 
+#include <assert.h>
+
 /* Which child of a node at `level` leads to block `index`. */
 static size_t child_of(uint64_t index, unsigned level) {
     return index / sl_tree_span(level - 1) % SL_FANOUT;
@@ -58,6 +60,7 @@ sl_status sl_tree_next(sl_blocks *blocks, const sl_tree *tree, uint64_t *index, 
 static sl_status merge_node(sl_blocks *blocks, sl_ref *ref, unsigned level,
                             const sl_change *changes, size_t count) {
     if (level == 0) {
+        assert(count == 1);
         *ref = changes[0].ref;
         return SL_OK;
     }

@@ -2,6 +2,8 @@
 
 #include "common/bytes.h"
 
+#include <assert.h>
+
 #define CANCEL_CHECK_MS 100
 
 struct sl_waiter {
@@ -83,6 +85,7 @@ sl_status sl_turn_take(sl_turn *turn, sl_patience patience) {
 
 void sl_turn_give(sl_turn *turn) {
     pthread_mutex_lock(&turn->mutex);
+    assert(turn->taken);
     turn->stats.tenure++;
     turn->stats.holder = turn->queue ? turn->queue->patience.cancelled : NULL;
     if (turn->queue) {

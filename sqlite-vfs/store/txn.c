@@ -51,6 +51,7 @@ void sl_txn_discard(sl_txn *txn) {
 }
 
 void sl_txn_end(sl_txn *txn) {
+    assert(sl_txn_is_sound(txn));
     if (sl_txn_has_changes(txn))
         sl_txn_discard(txn);
     sl_turn_give(&txn->store->turn);
@@ -166,6 +167,7 @@ uint64_t sl_txn_size(const sl_txn *txn, unsigned volume) {
 }
 
 sl_status sl_txn_read(sl_txn *txn, unsigned volume, uint64_t offset, void *out, size_t size) {
+    assert(sl_txn_is_sound(txn));
     SL_TRY(txn->failure);
     for (size_t done = 0, part = 0; done < size; done += part) {
         const uint64_t block_id = sl_block_id(volume, (offset + done) / SL_BLOCK_BYTES);
@@ -182,6 +184,7 @@ sl_status sl_txn_read(sl_txn *txn, unsigned volume, uint64_t offset, void *out, 
 }
 
 static sl_status begin_change(sl_txn *txn, unsigned volume, uint64_t offset, size_t size) {
+    assert(sl_txn_is_sound(txn));
     if (volume == SL_VOLUME_SPACE || volume >= SL_VOLUMES)
         return sl_fail(SL_INVALID, "there is no volume %u to write to", volume);
     if (offset > SL_VOLUME_MAX_BYTES || size > SL_VOLUME_MAX_BYTES - offset)
