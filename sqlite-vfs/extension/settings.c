@@ -48,14 +48,21 @@ static sl_status read_cache_size(const char *text, size_t *cache_bytes) {
     return SL_OK;
 }
 
+/* Refuses what is neither yes nor no, and a number like 256, which SQLite takes for no. */
+static sl_status check_boolean(const char *name, const char *parameter) {
+    const char *text = sqlite3_uri_parameter(name, parameter);
+    if (text &&
+        (sqlite3_uri_boolean(name, parameter, 0) != sqlite3_uri_boolean(name, parameter, 1) ||
+         (isdigit((unsigned char)*text) && text[1])))
+        return sl_fail(SL_INVALID, "%s must be 1 or 0, not '%s'", parameter, text);
+    return SL_OK;
+}
+
 static sl_status read_mode(const char *name, sl_settings *settings) {
+    SL_TRY(check_boolean(name, "oblivious"));
     const char *text = sqlite3_uri_parameter(name, "oblivious");
     const char *budget = sqlite3_uri_parameter(name, "budget");
     const bool oblivious = sqlite3_uri_boolean(name, "oblivious", 0);
-    /* Neither yes nor no; or a number like 256, which SQLite takes for no. */
-    if (text && (oblivious != sqlite3_uri_boolean(name, "oblivious", 1) ||
-                 (isdigit((unsigned char)*text) && text[1])))
-        return sl_fail(SL_INVALID, "oblivious must be 1 or 0, not '%s'", text);
     settings->mode = oblivious ? SL_MODE_OBLIVIOUS : text ? SL_MODE_ORDINARY : SL_MODE_UNSAID;
     settings->budget = 0;
     if (budget && !oblivious)
@@ -73,5 +80,6 @@ sl_status sl_settings_read(const char *name, sl_settings *settings) {
         return sl_fail(SL_INVALID, "the URI needs counter=file:PATH");
     settings->counter_path = counter + scheme_size;
     SL_TRY(read_mode(name, settings));
+    SL_TRY(check_boolean(name, "strict_temp"));
     return read_cache_size(sqlite3_uri_parameter(name, "cache_mib"), &settings->cache_bytes);
 }

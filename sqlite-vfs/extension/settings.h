@@ -1,7 +1,7 @@
 /* What a database's URI says:
  *
  *   file:DIRECTORY?vfs=sealite&keyfile=PATH&counter=file:PATH[&cache_mib=N]
- *       [&oblivious=1][&budget=N] */
+ *       [&oblivious=1][&budget=N][&strict_temp=1] */
 #pragma once
 
 #include "sqlite-vfs/vfs/vfs.h"
