@@ -3,7 +3,7 @@
 
 ifdef WEAKENED
 $(WEAKENED:.c=): $(WEAKENED) build/simulator
-	$(release_CC) $(LANGUAGE) -w $< \
-		$(call objects,release,$(filter-out $(ORIGINAL),$(SIMULATOR_SOURCES))) \
+	$(checked_CC) $(LANGUAGE) -w $< \
+		$(call objects,checked,$(filter-out $(ORIGINAL),$(SIMULATOR_SOURCES))) \
 		$(SIMULATOR_LINK) -o $@
 endif

@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,6 +27,12 @@ void sim_seed(uint64_t seed) {
     state = seed;
     state = draw();
     label_size = (size_t)snprintf(label, sizeof label, "seed %" PRIu64 ": ", seed);
+}
+
+bool sim_parse_number(const char *text, unsigned long *number) {
+    char *end = NULL;
+    *number = strtoul(text, &end, 10);
+    return *text >= '0' && *text <= '9' && *end == '\0';
 }
 
 uint64_t sim_below(uint64_t limit) {

@@ -10,6 +10,9 @@
 void sim_chance_install(void);
 void sim_seed(uint64_t seed);
 
+/* Reads a seed, or a number of runs, from the command line. */
+bool sim_parse_number(const char *text, unsigned long *number);
+
 uint64_t sim_below(uint64_t limit);
 void sim_fill(void *out, size_t size);
 

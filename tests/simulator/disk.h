@@ -4,7 +4,9 @@
 
 #include "sqlite-vfs/store/format.h"
 
+#ifndef SIM_PAGES /* the most that a file can hold */
 #define SIM_PAGES 512
+#endif
 
 typedef struct {
     uint8_t bytes[SL_BLOCK_BYTES];

@@ -7,7 +7,6 @@
 
 #include <malloc.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static int usage(void) {
@@ -17,18 +16,13 @@ static int usage(void) {
     return 2;
 }
 
-static bool parse(const char *text, unsigned long *number) {
-    char *end = NULL;
-    *number = strtoul(text, &end, 10);
-    return *text >= '0' && *text <= '9' && *end == '\0';
-}
-
 int main(int argc, char **argv) {
     unsigned long first_seed = 0;
     unsigned long runs = 0;
     unsigned long crash_points = 0;
-    if (argc < 4 || argc > 5 || !parse(argv[2], &first_seed) || !parse(argv[3], &runs) ||
-        (argc == 5 && !parse(argv[4], &crash_points)))
+    if (argc < 4 || argc > 5 || !sim_parse_number(argv[2], &first_seed) ||
+        !sim_parse_number(argv[3], &runs) ||
+        (argc == 5 && !sim_parse_number(argv[4], &crash_points)))
         return usage();
     const sim_mode mode = {.crash_points = strcmp(argv[1], "crashes") == 0,
                            .hostile = strcmp(argv[1], "hostile") == 0};

@@ -1,4 +1,4 @@
-/* The simulator's own memory, and the failure of the store's allocations. */
+/* The simulator's own memory, and the failure of the product's allocations. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,5 +13,5 @@ size_t sim_mark(void);
 /* Drops all that was kept since `mark`. */
 void sim_rewind(size_t mark);
 
-/* Asked before each malloc, calloc and realloc, if set. */
-extern bool (*sim_allocation_fails)(void);
+/* Asked before each allocation, if set. */
+extern bool (*sim_allocation_fails)(size_t size);

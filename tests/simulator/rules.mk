@@ -1,10 +1,15 @@
 # The simulator, and its long mode.
 
-SIMULATOR_SOURCES := $(STORE_SOURCES) $(wildcard tests/simulator/*.c)
-SIMULATOR_LINK := $(LINK) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc $(STORE_LIBS)
+# Optimised as the products are, but with assertions.
+checked_CC := $(CC) $(CFLAGS)
+$(eval $(call variant,checked,build/checked))
 
-build/simulator: $(call objects,release,$(SIMULATOR_SOURCES))
-	$(release_CC) $^ $(SIMULATOR_LINK) -o $@
+SIMULATOR_SOURCES := $(STORE_SOURCES) $(wildcard tests/simulator/*.c)
+SIMULATOR_LINK := $(LINK) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
+	-Wl,--wrap=aligned_alloc,--wrap=malloc_usable_size $(STORE_LIBS)
+
+build/simulator: $(call objects,checked,$(SIMULATOR_SOURCES))
+	$(checked_CC) $^ $(SIMULATOR_LINK) -o $@
 
 build/asan/simulator: $(call objects,asan,$(SIMULATOR_SOURCES))
 	@mkdir -p $(@D)

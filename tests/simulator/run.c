@@ -11,7 +11,8 @@
 
 static sim_world the_world;
 
-static bool allocation_fails(void) {
+static bool allocation_fails(size_t size) {
+    (void)size;
     if (!sim_machine_falters(&the_world.machine))
         return false;
     the_world.machine.excuses |= SIM_STATUS(SL_NOMEM);

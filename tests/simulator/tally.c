@@ -12,7 +12,7 @@ typedef struct {
     unsigned long count;
 } total;
 
-static total totals[64];
+static total totals[128];
 static size_t total_count;
 
 static total *find(const char *name) {

@@ -1,11 +1,8 @@
 """The simulator's short mode. To replay a failure: build/simulator MODE SEED 1"""
 
-import os
-import subprocess
-
 import pytest
 
-from support import BUILD
+from support.simulators import simulate
 
 # What each mode must have met at least once, or its success would mean little.
 REACHED = {
@@ -62,21 +59,10 @@ REACHED = {
 }
 
 
-def simulate(program, mode, first_seed, runs):
-    """How often each event happened."""
-    # An abort, unlike the sanitizers' usual exit, lets the simulator print its seed.
-    options = dict.fromkeys(["ASAN_OPTIONS", "UBSAN_OPTIONS"], "abort_on_error=1")
-    command = [BUILD / program, mode, str(first_seed), str(runs)]
-    result = subprocess.run(command, env=os.environ | options, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    lines = (line.split(maxsplit=1) for line in result.stdout.splitlines())
-    return {event: int(count) for count, event in lines}
-
-
 @pytest.mark.parametrize(
     ("mode", "runs"), [("crashes", 60), ("faults", 500), ("hostile", 40), ("upkeep", 6)]
 )
-def test_release_build(mode, runs):
+def test_optimised_build(mode, runs):
     totals = simulate("simulator", mode, 1, runs)
     assert [event for event in REACHED[mode] if not totals.get(event)] == []
 
@@ -85,5 +71,5 @@ def test_release_build(mode, runs):
     ("mode", "runs"), [("crashes", 4), ("faults", 60), ("hostile", 4), ("upkeep", 1)]
 )
 def test_sanitized_build_takes_the_same_course(mode, runs):
-    """Another compiler, with assertions on: equal totals show that the seed alone decides."""
+    """Another compiler: equal totals show that the seed alone decides."""
     assert simulate("asan/simulator", mode, 1001, runs) == simulate("simulator", mode, 1001, runs)
