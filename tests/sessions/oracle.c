@@ -1,0 +1,261 @@
+#include "tests/sessions/oracle.h"
+
+#include "tests/sessions/host.h"
+#include "tests/sessions/plain.h"
+#include "tests/simulator/chance.h"
+#include "tests/simulator/tally.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define STATES_MAX 1024
+
+typedef struct {
+    const sim_transaction *transaction;
+    uint64_t sequence;
+    bool denied; /* its client was told that it failed, so it must never be anchored */
+    sqlite3 *db; /* NULL until it is needed */
+} state;
+
+static state history[STATES_MAX];
+static size_t newest;
+static size_t known;
+
+void sim_oracle_start(void) {
+    newest = known = 0;
+    history[0] = (state){.db = sim_plain_copy(NULL)};
+}
+
+void sim_oracle_stop(void) {
+    for (size_t i = 0; i <= newest; i++)
+        sqlite3_close(history[i].db);
+}
+
+size_t sim_oracle_known(void) {
+    return known;
+}
+
+size_t sim_oracle_newest(void) {
+    return newest;
+}
+
+void sim_condemn(const sim_transaction *transaction, const char *verdict) {
+    sim_print_transaction(transaction);
+    (void)fflush(stdout);
+    sim_fail("%s", verdict);
+}
+
+void sim_oracle_commit(sim_transaction *transaction, uint64_t sequence) {
+    SIM_REQUIRE(transaction, "a request that cannot write made a commit");
+    if (transaction->state != 0)
+        sim_condemn(transaction, "a transaction committed twice");
+    SIM_REQUIRE(newest + 1 < STATES_MAX, "the history is too long");
+    if (history[newest].sequence > sim_host_anchored())
+        sim_tally("commits on an unanchored commit");
+    transaction->state = ++newest;
+    history[newest] = (state){.transaction = transaction, .sequence = sequence};
+    sim_tally("commits");
+}
+
+/* --- Replaying a transaction --- */
+
+static bool is_answered(const sim_reply *reply) {
+    return reply->outcome == SIM_DONE || reply->outcome == SIM_REFUSED;
+}
+
+static bool is_counted(sim_kind kind) {
+    return kind == SIM_CHANGE || kind == SIM_COPY_IN || kind == SIM_COPY_OUT;
+}
+
+/* Rows that come before an error must be the first rows of the right answer. */
+static bool agrees(const sim_exchange *exchange, const sim_reply *right) {
+    const sim_reply *told = &exchange->reply;
+    if (told->rows > right->rows || told->digest != right->digest)
+        return false;
+    if (told->outcome == SIM_REFUSED) /* COPY adds the line's number */
+        return right->outcome == SIM_REFUSED && strstr(told->message, right->message);
+    if (told->outcome != SIM_DONE || exchange->statement->kind == SIM_ROLLBACK)
+        return true;
+    return right->outcome == SIM_DONE && told->rows == right->rows &&
+           (told->count == right->count || !is_counted(exchange->statement->kind));
+}
+
+/* A statement that failed has no effect. But in the request that made a commit every statement has
+ * run, whatever its client heard afterwards. */
+static bool has_run(const sim_transaction *transaction, size_t index) {
+    return is_answered(&transaction->exchanges[index]->reply) ||
+           (transaction->state != 0 && index >= transaction->sent_from);
+}
+
+/* Returns whether every reply was right. With `explain` it prints what is wrong. */
+static bool replay(sqlite3 *db, const sim_transaction *transaction, bool explain) {
+    bool right = true;
+    for (size_t i = 0; i < transaction->count; i++) {
+        const sim_exchange *exchange = transaction->exchanges[i];
+        const bool ran = has_run(transaction, i);
+        if (!ran && exchange->reply.rows == 0)
+            continue;
+        const sim_reply reply = (ran ? sim_plain_run : sim_plain_try)(db, exchange);
+        right &= agrees(exchange, &reply);
+        if (explain && !agrees(exchange, &reply))
+            printf("  statement %zu differs: plain SQLite has %" PRIu64 " rows, count %" PRId64
+                   " %s\n",
+                   i + 1, reply.rows, reply.count, reply.message);
+    }
+    return right;
+}
+
+static sqlite3 *database_at(size_t index) {
+    state *at = &history[index];
+    if (!at->db) {
+        at->db = sim_plain_copy(database_at(index - 1));
+        (void)replay(at->db, at->transaction,
+                     false); /* its replies are judged once they have come */
+        if (!sqlite3_get_autocommit(at->db))
+            sim_condemn(at->transaction, "a transaction committed before its end");
+    }
+    return at->db;
+}
+
+/* --- Verdicts --- */
+
+static const sim_exchange *last_of(const sim_transaction *transaction) {
+    return transaction->exchanges[transaction->count - 1];
+}
+
+/* Whether the client may take it that its writes have committed. A write's rows say so too. */
+static bool is_acknowledged(const sim_transaction *transaction) {
+    const sim_exchange *last = last_of(transaction);
+    if (sim_is_explicit(transaction))
+        return last->statement->kind == SIM_COMMIT && last->reply.outcome == SIM_DONE;
+    return sim_may_write(last->statement) &&
+           (last->reply.outcome == SIM_DONE || last->reply.rows > 0);
+}
+
+static bool is_denied(const sim_transaction *transaction) {
+    for (size_t i = transaction->sent_from; i < transaction->count; i++) {
+        const sim_exchange *exchange = transaction->exchanges[i];
+        if (exchange->reply.outcome == SIM_REFUSED || exchange->reply.outcome == SIM_FAILED ||
+            exchange->statement->kind == SIM_ROLLBACK)
+            return true;
+    }
+    return false;
+}
+
+static void check_denials(uint64_t anchored) {
+    for (size_t i = 1; i <= newest && history[i].sequence <= anchored; i++)
+        if (history[i].denied)
+            sim_condemn(history[i].transaction, "a transaction that was reported as failed took "
+                                                "effect");
+}
+
+static void learn(const sim_transaction *transaction, size_t index, const char *otherwise) {
+    if (transaction->told_at == SIM_UNTOLD)
+        return;
+    if (history[index].sequence > transaction->told_at)
+        sim_condemn(transaction, otherwise);
+    known = SL_MAX(known, index);
+}
+
+static void judge_committed(const sim_transaction *transaction) {
+    state *made = &history[transaction->state];
+    sqlite3 *db = sim_plain_copy(database_at(transaction->state - 1));
+    if (!replay(db, transaction, true))
+        sim_condemn(transaction, "wrong answer: it is not what plain SQLite says in commit order");
+    if (made->db || !sqlite3_get_autocommit(db))
+        sqlite3_close(db);
+    else
+        made->db = db;
+
+    made->denied = is_denied(transaction);
+    if (is_acknowledged(transaction))
+        learn(transaction, transaction->state, "a client was told of its own unanchored commit");
+    else
+        sim_tally(made->denied ? "commits written and then reported as failed"
+                               : "commits in doubt");
+}
+
+static bool writes_anything(const sim_transaction *transaction) {
+    bool writes = false;
+    for (size_t i = 0; i < transaction->count; i++)
+        writes |= sim_may_write(transaction->exchanges[i]->statement);
+    return writes;
+}
+
+/* Whether the transaction, which made no commit, can have run on that state. */
+static bool fits(const sim_transaction *transaction, size_t index, bool *answers_fit) {
+    sqlite3 *db = sim_plain_copy(database_at(index));
+    bool fit = replay(db, transaction, false);
+    *answers_fit |= fit;
+    if (fit && is_acknowledged(transaction) && writes_anything(transaction)) {
+        if (!has_run(transaction, transaction->count - 1))
+            (void)sim_plain_run(db, last_of(transaction));
+        fit = sim_plain_equal(db, database_at(index));
+    }
+    sqlite3_close(db);
+    return fit;
+}
+
+static _Noreturn void condemn_answer(const sim_transaction *transaction) {
+    for (size_t index = transaction->oldest_state; index <= newest; index++) {
+        printf("in the state of sequence %" PRIu64 ":\n", history[index].sequence);
+        (void)replay(sim_plain_copy(database_at(index)), transaction, true);
+    }
+    sim_condemn(transaction, "wrong answer: plain SQLite gives it in no current state");
+}
+
+/* The oldest state that fits is the one most likely to be anchored. */
+static void judge_uncommitted(const sim_transaction *transaction) {
+    bool answers_fit = false;
+    size_t index = transaction->oldest_state;
+    while (index <= newest && !fits(transaction, index, &answers_fit))
+        index++;
+    if (index > newest && answers_fit)
+        sim_condemn(transaction, "a client was told of a write that was never committed");
+    if (index > newest)
+        condemn_answer(transaction);
+    learn(transaction, index, "a client was told of another's unanchored commit");
+    if (transaction->told_at != SIM_UNTOLD && history[index].sequence > transaction->began_at &&
+        writes_anything(transaction))
+        sim_tally(last_of(transaction)->reply.outcome == SIM_REFUSED
+                      ? "errors that waited for another's commit"
+                      : "replies that waited for another's commit");
+}
+
+static void tally_answers(const sim_transaction *transaction) {
+    for (size_t i = 0; i < transaction->count; i++) {
+        const sim_exchange *exchange = transaction->exchanges[i];
+        const sim_statement *statement = exchange->statement;
+        if (exchange->reply.outcome != SIM_DONE)
+            continue;
+        sim_tally("answers checked");
+        if (statement->tally)
+            sim_tally(statement->tally);
+        if (statement->kind == SIM_CALL)
+            sim_tally(sim_is_explicit(transaction) ? "CALL, joined" : "CALL, standalone");
+    }
+    const sim_exchange *last = last_of(transaction);
+    if (last->statement->kind == SIM_CHANGE && last->reply.bytes > 1 << 17)
+        sim_tally(last->reply.bytes > 1 << 20 ? "held rows over 1 MiB" : "held rows over 128 KiB");
+}
+
+void sim_oracle_judge(const sim_transaction *transaction) {
+    if (transaction->state != 0)
+        judge_committed(transaction);
+    else
+        judge_uncommitted(transaction);
+    check_denials(sim_host_anchored());
+    tally_answers(transaction);
+}
+
+void sim_oracle_reopened(uint64_t sequence) {
+    SIM_REQUIRE(history[known].sequence <= sequence,
+                "an acknowledged commit was lost: the database opened at %" PRIu64, sequence);
+    check_denials(sequence);
+    for (; history[newest].sequence > sequence; newest--) {
+        sqlite3_close(history[newest].db);
+        sim_tally("unanchored commits lost");
+    }
+    known = newest;
+}
