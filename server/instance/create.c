@@ -84,6 +84,7 @@ sl_status sl_instance_create(sl_instance *instance, const sl_owner *owner, const
 }
 
 typedef struct {
+    sl_backup backup;
     sl_instance *instance;
     const sl_restoration *terms;
     bool must_retire; /* the backup's counter, which is not the charter's */
@@ -91,8 +92,10 @@ typedef struct {
 } restoring;
 
 /* Leaves it a value of epoch 0, which names no state of any database. */
-static sl_status retire_old_counter(const sl_attempt *attempt, const sl_restoration *terms) {
-    const sl_backup_counter *old = &attempt->backup.counter;
+static sl_status retire_old_counter(const restoring *work) {
+    const sl_attempt *attempt = &work->instance->attempt;
+    const sl_restoration *terms = work->terms;
+    const sl_backup_counter *old = &work->backup.counter;
     const sl_register_settings settings = {old->pin, old->credentials, terms->old_location};
     sl_counter *counter = NULL;
     SL_TRY(sl_remote_counter_open(old->kind, &settings, attempt->secrets.identity_seed, &counter));
@@ -106,29 +109,28 @@ static sl_status retire_old_counter(const sl_attempt *attempt, const sl_restorat
 }
 
 static sl_status fill_scratch(void *context, sl_txn *txn) {
-    const restoring *work = context;
-    sl_attempt *attempt = &work->instance->attempt;
-    SL_TRY(sl_backup_load(&attempt->backup, txn, work->terms->digest));
+    restoring *work = context;
+    const sl_attempt *attempt = &work->instance->attempt;
+    SL_TRY(sl_backup_load(&work->backup, txn, work->terms->digest));
     return sl_audit_append(txn, (sl_act){attempt->names, "restore", work->terms->command, 0});
 }
 
 static sl_status fill_from_scratch(void *context, sl_txn *txn) {
     restoring *work = context;
     SL_TRY(sl_scratch_copy(&work->scratch, txn));
-    return work->must_retire ? retire_old_counter(&work->instance->attempt, work->terms) : SL_OK;
+    return work->must_retire ? retire_old_counter(work) : SL_OK;
 }
 
 static sl_status restore(restoring *work, sl_backup_source source) {
     sl_instance *instance = work->instance;
     const sl_charter *charter = instance->setup.charter;
     sl_attempt *attempt = &instance->attempt;
-    const sl_backup_counter *old = &attempt->backup.counter;
+    const sl_backup_counter *old = &work->backup.counter;
 
     /* Until the scratch store is whole, what the upload says is unverified, and can only be
      * refused. */
-    SL_TRY(sl_backup_open(&attempt->backup, source, attempt->shares, attempt->share_count));
-    SL_TRY(
-        sl_instance_expect_mode(instance, attempt->backup.sizes[SL_VOLUME_ORAM_MAP] > 0, "backup"));
+    SL_TRY(sl_backup_open(&work->backup, source, attempt->shares, attempt->share_count));
+    SL_TRY(sl_instance_expect_mode(instance, work->backup.sizes[SL_VOLUME_ORAM_MAP] > 0, "backup"));
     const bool same_counter = strcmp(old->kind, charter->counter_kind) == 0 &&
                               old->pin.left == charter->counter_pin_size &&
                               memcmp(old->pin.at, charter->counter_pin, old->pin.left) == 0;
@@ -153,5 +155,6 @@ sl_status sl_instance_restore(sl_instance *instance, const sl_restoration *resto
     if (status == SL_OK && !instance->standing.store)
         status = restore(&work, source);
     sl_scratch_close(&work.scratch);
+    sl_wipe(&work, sizeof work);
     return sl_attempt_end(instance, status);
 }

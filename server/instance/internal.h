@@ -41,14 +41,13 @@ enum {
     SL_SPENT_ALL = SL_SPENT_APPROVALS | SL_SPENT_CREDENTIALS,
 };
 
-/* The attempt in progress keeps all its secrets here, so that sl_attempt_end can wipe them. */
+/* The attempt in progress keeps its secrets here, so that sl_attempt_end can wipe them. */
 typedef struct {
     unsigned spent;
     sl_secrets secrets;         /* which the database has if the attempt succeeds */
     char names[SL_NAMES_BYTES]; /* of the owners who stand behind it */
     sl_share shares[SL_OWNERS_MAX];
     unsigned share_count;
-    sl_backup backup;
 } sl_attempt;
 
 #define SL_POSTPONED_MAX 1024
