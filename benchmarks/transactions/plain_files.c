@@ -28,9 +28,12 @@ WRAPPED(close);
 static sl_turn turn = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 static sqlite3_vfs *unix_vfs;
 
-/* A session has a thread to itself. */
-static _Thread_local const sl_vfs_hint *hint;
-static _Thread_local bool has_turn;
+/* A session has a thread to itself, and up to two connections. */
+static _Thread_local struct {
+    const sqlite3 *db;
+    const sl_vfs_hint *hint;
+} hinted[2];
+static _Thread_local const sqlite3 *turn_holder;
 
 int plain_vfs_unregister(sqlite3_vfs *vfs) {
     if (strcmp(vfs->zName, "unix") == 0)
@@ -68,34 +71,40 @@ int plain_open_v2(const char *name, sqlite3 **db, int flags, const char *vfs) {
     return open_plain(db, flags);
 }
 
-static void give_turn(void) {
-    if (has_turn)
+static void give_turn(const sqlite3 *db) {
+    if (db && db == turn_holder) {
         sl_turn_give(&turn);
-    has_turn = false;
+        turn_holder = NULL;
+    }
 }
 
 int plain_file_control(sqlite3 *db, const char *schema, int operation, void *argument) {
-    if (operation == SL_FCNTL_HINT)
-        hint = argument;
-    else if (operation == SL_FCNTL_SETTLE)
-        give_turn();
-    else
+    if (operation == SL_FCNTL_HINT) {
+        hinted[1] = hinted[0];
+        hinted[0].db = db;
+        hinted[0].hint = argument;
+    } else if (operation == SL_FCNTL_SETTLE) {
+        give_turn(db);
+    } else {
         return real_file_control(db, schema, operation, argument);
+    }
     return SQLITE_OK;
 }
 
 int plain_step(sqlite3_stmt *statement) {
-    if (hint && hint->will_write && !has_turn) {
-        has_turn = sl_turn_take(&turn, hint->patience) == SL_OK;
-        if (!has_turn)
+    const sqlite3 *db = sqlite3_db_handle(statement);
+    const size_t i = hinted[0].db != db;
+    const sl_vfs_hint *hint = hinted[i].db == db ? hinted[i].hint : NULL;
+    if (hint && hint->will_write && !turn_holder) {
+        if (sl_turn_take(&turn, hint->patience) != SL_OK)
             return SQLITE_BUSY;
+        turn_holder = db;
     }
     return real_step(statement);
 }
 
 int plain_close(sqlite3 *db) {
     const int code = real_close(db);
-    give_turn();
-    hint = NULL;
+    give_turn(db);
     return code;
 }

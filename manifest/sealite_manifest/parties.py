@@ -24,7 +24,8 @@ _DENIED_PRAGMAS = (
 _BLANKS = r"(?:\s|--[^\n]*|/\*.*?\*/)*"
 _PARAMETER = r"\s*[a-z_]\w*\s+(?:integer|real|text|blob|any)\s*"
 _HEAD = re.compile(
-    rf"{_BLANKS}([a-z_]\w*)\s*\(((?:{_PARAMETER}(?:,{_PARAMETER})*)?)\s*\)\s*as\b(.*)",
+    rf"{_BLANKS}([a-z_]\w*)\s*\(((?:{_PARAMETER}(?:,{_PARAMETER})*)?)\s*\)\s*"
+    r"(?:audit\s+failures\s+)?as\b(.*)",
     re.ASCII | re.IGNORECASE | re.DOTALL,
 )
 _QUOTED_OR_COMMENT = re.compile(

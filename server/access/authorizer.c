@@ -30,7 +30,7 @@
 #define RTREE_SUFFIXES "_node _parent _rowid"
 
 static bool is_one_of(const char *name, const char *words) {
-    return name && sl_token_is((sl_token){.text = name, .size = strlen(name)}, words);
+    return name && sl_token_is(sl_token_of(name), words);
 }
 
 static bool in_sandbox(int action, const char *first, const char *second) {
@@ -70,8 +70,8 @@ static bool may_write(const sl_access *access, const sl_user *user, sl_privilege
     if (!sl_user_writes_any(user) && is_one_of(strrchr(table, '_'), RTREE_SUFFIXES))
         return true;
     return !is_one_of(table, RAW_TABLES) && sl_user_may(user, privilege, table, column) &&
-           (!access->replaces || sl_user_may(user, SL_DELETE, table, NULL)) &&
-           (!access->returns || sl_user_may(user, SL_SELECT, table, NULL));
+           (!access->screened.replaces || sl_user_may(user, SL_DELETE, table, NULL)) &&
+           (!access->screened.returns || sl_user_may(user, SL_SELECT, table, NULL));
 }
 
 static bool is_permitted(const sl_access *access, const sl_user *user, int action,
@@ -124,15 +124,39 @@ static int deny(sl_access *access, const char *reason) {
     return SQLITE_DENY;
 }
 
+/* sqlite_stmt shows the SQL of the connection's statements, which nothing in the schema and no
+ * procedure may see. So only the user's own statement reads it, and only by name. */
+static bool may_list_statements(const sl_access *access, const char *inner) {
+    if (!access || !access->screened.sql || inner)
+        return false;
+    sl_token token = sl_token_first(access->screened.sql);
+    while (!sl_token_ends_statement(token) && !sl_token_names(token, "sqlite_stmt"))
+        token = sl_token_after(token);
+    return !sl_token_ends_statement(token);
+}
+
+/* When `defer_foreign_keys` is turned off, SQLite forgets the violations that it has deferred. */
+static bool evades_keys(const sl_access *access, const char *pragma, const char *value) {
+    if (!access->keys_enforced || !value || is_one_of(value, "1 on yes true"))
+        return false;
+    int violated = 0;
+    (void)sqlite3_db_status(access->db, SQLITE_DBSTATUS_DEFERRED_FKS, &violated, &(int){0}, 0);
+    return is_one_of(pragma, violated ? "foreign_keys defer_foreign_keys" : "foreign_keys");
+}
+
 int sl_authorize(void *context, int action, const char *first, const char *second,
-                 const char *database, const char *trigger) {
+                 const char *database, const char *inner) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
-    (void)trigger;
     sl_access *access = context;
     if (!in_sandbox(action, first, second))
         return deny(access, "SQL cannot reach the server's files, code or other sessions");
+    if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
+        !may_list_statements(access, inner))
+        return deny(access, "only a statement that names sqlite_stmt itself may read it");
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
+    if (action == SQLITE_PRAGMA && evades_keys(access, first, second))
+        return deny(access, "the owners enforce foreign keys for everybody");
     const sl_user *user = access->as_definer ? &definer : access->user;
     if ((sl_user_reads_all(user) && is_own_temporary(action, database)) ||
         is_permitted(access, user, action, first, second))
@@ -146,6 +170,7 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
  * table by INSERT ... SELECT *. It deletes without asking in REPLACE. And INDEXED BY would sort
  * by columns that the statement does not name. */
 sl_status sl_access_screen(sl_access *access, const char *sql) {
+    access->screened = (sl_screened){.sql = sql};
     if (sl_user_writes_all(access->user))
         return SL_OK;
     const bool limited = !sl_user_reads_all(access->user);
@@ -154,10 +179,10 @@ sl_status sl_access_screen(sl_access *access, const char *sql) {
     for (sl_token token = sl_token_first(sql); !sl_token_ends_statement(token);) {
         const sl_token after = sl_token_after(token);
         inserts |= sl_token_is(token, "into");
-        access->replaces |= sl_token_is(token, "replace") &&
-                            (sl_token_is(before, "or") || sl_token_is(after, "into")) &&
-                            !sl_token_is(after, "(");
-        access->returns |= sl_token_is(token, "returning");
+        access->screened.replaces |= sl_token_is(token, "replace") &&
+                                     (sl_token_is(before, "or") || sl_token_is(after, "into")) &&
+                                     !sl_token_is(after, "(");
+        access->screened.returns |= sl_token_is(token, "returning");
         if (limited && sl_token_is(token, "using natural indexed"))
             return sl_fail(SL_DENIED, "not authorized: a user with grants may not write USING, "
                                       "NATURAL or INDEXED BY; join with ON");

@@ -4,20 +4,31 @@
 #include "server/access/user.h"
 #include "sqlite-vfs/vfs/vfs.h"
 
+/* What is known of the user's statement that is being compiled, and that SQLite does not tell. */
 typedef struct {
-    const sl_user *user;
-    bool as_definer;    /* the connection runs procedures, and nothing that the user wrote */
-    bool refused;       /* the latest error is a procedure's own refuse() */
-    const char *denial; /* why the authorizer last said no, until an error has used it */
-
-    /* While a statement is compiled: what it does that SQLite will not ask about. */
+    const char *sql;
     bool replaces;
     bool returns;
+} sl_screened;
+
+/* The rights of one connection to SQLite. */
+typedef struct {
+    sqlite3 *db;
+    const sl_user *user;
+    const atomic_bool *evicted; /* once this is true, the connection commits nothing */
+    bool as_definer;            /* it runs procedures, and nothing that the user wrote */
+    bool keys_enforced;         /* only an owner may turn foreign keys off */
+
+    sl_screened screened;
+    bool like_was_set;  /* PRAGMA case_sensitive_like may be on */
+    bool refused;       /* the latest error is a procedure's own refuse() */
+    const char *denial; /* why the authorizer last said no, until an error has used it */
 } sl_access;
 
-/* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. */
+/* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. `inner`
+ * names the view or trigger that the action comes from. */
 int sl_authorize(void *context, int action, const char *first, const char *second,
-                 const char *database, const char *trigger);
+                 const char *database, const char *inner);
 
-/* Call before compiling a user's statement, and clear the two marks afterwards. */
+/* Call it before compiling a user's statement, and clear `screened` afterwards. */
 SL_RESULT sl_access_screen(sl_access *access, const char *sql);

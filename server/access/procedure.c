@@ -25,14 +25,10 @@ static bool is_name(sl_token token) {
            (isalpha((unsigned char)*token.text) || *token.text == '_');
 }
 
-static bool same_name(sl_token a, sl_token b) {
-    return a.size == b.size && sqlite3_strnicmp(a.text, b.text, (int)a.size) == 0;
-}
-
 /* Its index, or the count if there is none. */
 static unsigned find_parameter(const sl_procedure *procedure, sl_token name) {
     unsigned i = 0;
-    while (i < procedure->parameter_count && !same_name(procedure->parameters[i].name, name))
+    while (i < procedure->parameter_count && !sl_token_same(procedure->parameters[i].name, name))
         i++;
     return i;
 }
@@ -53,25 +49,26 @@ static bool add_parameter(sl_procedure *procedure, sl_token name, sl_token type)
 }
 
 sl_status sl_procedure_parse(const char *definition, sl_procedure *procedure) {
-    const sl_token name = sl_token_at(definition);
-    sl_token token = sl_token_after(name);
-    bool valid = is_name(name) && sl_token_is(token, "(");
-    if (sl_token_is(sl_token_after(token), ")"))
-        token = sl_token_after(token);
-    while (valid && !sl_token_is(token, ")")) {
-        const sl_token parameter = sl_token_after(token);
-        const sl_token type = sl_token_after(parameter);
-        token = sl_token_after(type);
-        valid = add_parameter(procedure, parameter, type) && sl_token_is(token, ", )");
+    sl_scan scan = {.at = sl_token_at(definition)};
+    const sl_token name = sl_scan_take(&scan);
+    sl_scan_expect(&scan, "(");
+    if (!sl_scan_accept(&scan, ")")) {
+        do {
+            const sl_token parameter = sl_scan_take(&scan);
+            const bool added = add_parameter(procedure, parameter, sl_scan_take(&scan));
+            scan.failed |= !added;
+        } while (sl_scan_accept(&scan, ","));
+        sl_scan_expect(&scan, ")");
     }
-    token = sl_token_after(token);
-    if (!valid || !sl_token_is(token, "as"))
+    procedure->audits_failures = SL_SCAN_ALL(&scan, "audit", "failures");
+    if (scan.failed || !is_name(name) || !sl_token_is(scan.at, "as"))
         return sl_fail(SL_INVALID,
                        "a procedure is `name(parameter TYPE, ...) AS statements`, with up to %d "
-                       "distinct parameters of the types INTEGER, REAL, TEXT, BLOB or ANY",
+                       "distinct parameters of the types INTEGER, REAL, TEXT, BLOB or ANY, and "
+                       "perhaps AUDIT FAILURES before the AS",
                        SL_PROCEDURE_PARAMETERS_MAX);
     (void)snprintf(procedure->name, sizeof procedure->name, "%.*s", (int)name.size, name.text);
-    procedure->body = token.text + token.size;
+    procedure->body = scan.at.text + scan.at.size;
     return SL_OK;
 }
 
@@ -103,7 +100,7 @@ typedef struct {
 
 static sl_status copy_if_named(void *context, const char *definition) {
     const search *wanted = context;
-    if (wanted->found->size == 0 && same_name(sl_token_at(definition), wanted->name))
+    if (wanted->found->size == 0 && sl_token_same(sl_token_at(definition), wanted->name))
         sl_put_string(wanted->found, definition);
     return wanted->found->failed ? sl_fail_nomem() : SL_OK;
 }
@@ -124,7 +121,7 @@ static unsigned parameter_at(const sl_procedure *procedure, sqlite3_stmt *statem
     const char *name = sqlite3_bind_parameter_name(statement, index);
     if (!name || *name != ':')
         return procedure->parameter_count;
-    return find_parameter(procedure, (sl_token){.text = name + 1, .size = strlen(name + 1)});
+    return find_parameter(procedure, sl_token_of(name + 1));
 }
 
 sl_status sl_procedure_compile(sl_procedure *procedure, sqlite3 *db, int *code) {

@@ -1,6 +1,6 @@
 /* Stored procedures. A definition is text, the same in the catalog and in a charter:
  *
- *     name(parameter TYPE, ...) AS statement; statement; ...
+ *     name(parameter TYPE, ...) [AUDIT FAILURES] AS statement; statement; ...
  */
 #pragma once
 
@@ -18,6 +18,7 @@ typedef struct {
         sl_token name;
         int type; /* SQLITE_INTEGER and so on, or 0 for any */
     } parameters[SL_PROCEDURE_PARAMETERS_MAX];
+    bool audits_failures; /* a call that fails leaves a trace */
     const char *body;
 
     unsigned statement_count;

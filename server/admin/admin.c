@@ -3,7 +3,6 @@
 #include "server/admin/commands.h"
 
 #include <string.h>
-#include <strings.h>
 
 /* Who may run a command: a bit for each role, or whoever the charter gives a share. */
 enum {
@@ -42,6 +41,8 @@ static const command commands[] = {
     {"USER {ADD name user | SET name user | REVOKE name}", sl_admin_user, OWNERS, true},
     {"PROCEDURES", sl_admin_procedures, OWNERS_OR_PARTIES, true},
     {"PROCEDURE {DEFINE definition | DROP name}", sl_admin_procedure, OWNERS, true},
+    {"SETTINGS", sl_admin_settings, OWNERS_OR_PARTIES, true},
+    {"SET foreign_keys {ON | OFF}", sl_admin_set, OWNERS, true},
 };
 
 static sl_status check(const sl_session *session, const command *wanted, sl_token name) {
@@ -56,24 +57,25 @@ static sl_status check(const sl_session *session, const command *wanted, sl_toke
                            "must create or unlock the database");
         return SL_LOCKED;
     }
-    if (wanted->needs_database && !sqlite3_get_autocommit(session->db))
+    if (wanted->needs_database && !sqlite3_get_autocommit(session->own.db))
         return sl_fail(SL_INVALID, "SEALITE %.*s cannot run inside a transaction", (int)name.size,
                        name.text);
     return SL_OK;
 }
 
 static sl_status dispatch(sl_request *request) {
-    const sl_token verb = sl_token_after(sl_token_first(request->text));
-    request->next = sl_token_after(verb);
+    request->arguments = sl_scan_of(request->text);
+    sl_scan_expect(&request->arguments, "sealite");
+    const sl_token verb = sl_scan_take(&request->arguments);
     for (size_t i = 0; i < SL_COUNT(commands); i++) {
         const sl_token name = sl_token_at(commands[i].usage);
-        if (name.size != verb.size || strncasecmp(name.text, verb.text, name.size) != 0)
+        if (!sl_token_same(name, verb))
             continue;
         request->usage = commands[i].usage;
         SL_TRY(check(request->session, &commands[i], name));
         if (commands[i].needs_database) /* so that the audit record is whole, and in order */
             sl_instance_record_postponed(request->session->instance,
-                                         request->session->hint.patience);
+                                         request->session->own.hint.patience);
         return commands[i].run(request);
     }
     return sl_fail(SL_INVALID, "there is no such SEALITE command; see `sealite --help`");
@@ -90,7 +92,6 @@ sl_status sl_admin_run(sl_session *session, const char *sql) {
     sl_request request = {
         .session = session, .text = copy, .decoded = sl_writer_of(copy + size, size)};
     const sl_status status = dispatch(&request);
-    sl_wipe(copy, 2 * size);
     sl_meter_free(copy);
     SL_TRY(status);
     sl_put_string(sl_wire_begin(session->wire, 'C'), "SEALITE");

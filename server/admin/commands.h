@@ -29,6 +29,8 @@ SL_RESULT sl_admin_user(sl_request *request);
 SL_RESULT sl_admin_users(sl_request *request);
 SL_RESULT sl_admin_procedure(sl_request *request);
 SL_RESULT sl_admin_procedures(sl_request *request);
+SL_RESULT sl_admin_set(sl_request *request);
+SL_RESULT sl_admin_settings(sl_request *request);
 SL_RESULT sl_admin_audit(sl_request *request);
 
 /* verify.c */

@@ -1,30 +1,32 @@
-/* The commands for the private catalog: users, procedures, and the record of acts. */
+/* The commands for the private catalog: users, procedures, settings, and the record of acts. */
 #include "server/access/procedure.h"
 #include "server/admin/commands.h"
 #include "server/admin/reply.h"
 #include "server/catalog/audit.h"
+#include "server/catalog/settings.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-static sl_status send_act(void *wire, const sl_act *act) {
-    sl_writer *row = sl_reply_begin_row(wire, 4);
+static sl_status send_act(void *context, const sl_act *act) {
+    sl_session *session = context;
+    sl_writer *row = sl_reply_begin_row(session->wire, 4);
     sl_put_number_value(row, act->time_s);
     sl_put_text_value(row, act->actor);
     sl_put_text_value(row, act->act);
     sl_put_text_value(row, act->detail);
-    return sl_reply_send_row(wire);
+    return sl_reply_send_row(session);
 }
 
 sl_status sl_admin_audit(sl_request *request) {
     SL_TRY(sl_request_done(request));
-    const sl_session *session = request->session;
+    sl_session *session = request->session;
     sl_snapshot *snapshot = NULL;
     SL_TRY(sl_store_check(session->store));
     SL_TRY(sl_store_snapshot(session->store, &snapshot));
     SL_REPLY_COLUMNS(session->wire, "time", "actor", "act", "detail");
-    const sl_status status = sl_audit_read(snapshot, send_act, session->wire);
+    const sl_status status = sl_audit_read(snapshot, send_act, session);
     sl_snapshot_release(snapshot);
     return status;
 }
@@ -71,8 +73,11 @@ static sl_status check_charter(const sl_session *session, const char *name,
     return SL_OK;
 }
 
-/* A key that the charter has come to list takes no rights from the catalog. */
+/* A key that the charter has come to list takes no rights from the catalog. A session reads the
+ * settings once, so one that is turned on ends all those that it binds. */
 static void evict(const change *next) {
+    if (next->entry.kind == SL_ENTRY_SETTING && !next->exists && next->entry.body.left > 0)
+        next->session->evict(NULL);
     if (next->entry.kind == SL_ENTRY_USER && next->exists &&
         !sl_charter_find(sl_instance_charter(next->session->instance), next->old_key_hash))
         next->session->evict(next->old_key_hash);
@@ -91,7 +96,7 @@ static sl_status check_change(change *next) {
         SL_TRY(check_charter(session, next->entry.name, NULL));
     if (is_user && !session->user.owner && strcasecmp(session->user.name, next->entry.name) == 0)
         return sl_fail(SL_INVALID, "ask another owner to change or revoke you");
-    if (!next->exists && next->entry.body.left == 0)
+    if (!next->exists && next->entry.body.left == 0 && next->entry.kind != SL_ENTRY_SETTING)
         return sl_fail(SL_INVALID, "there is no %s %s", kind, next->entry.name);
     evict(next);
     return SL_OK;
@@ -116,7 +121,7 @@ static sl_status apply(change *next) {
     sl_session *session = next->session;
     sl_txn *txn = NULL;
     SL_TRY(check_change(next));
-    SL_TRY(sl_txn_begin(session->store, session->hint.patience, &txn));
+    SL_TRY(sl_txn_begin(session->store, session->own.hint.patience, &txn));
     const sl_status status = session->evicted ? sl_fail(SL_DENIED, "this user has been revoked")
                                               : commit_change(next, txn);
     sl_txn_end(txn);
@@ -149,9 +154,9 @@ static sl_status put_user(change *next) {
 
 sl_status sl_admin_user(sl_request *request) {
     change next = {.session = request->session, .entry.kind = SL_ENTRY_USER, .act = "user add"};
-    const bool revokes = sl_take_word(request, "revoke");
-    const bool sets = !revokes && sl_take_word(request, "set");
-    request->malformed |= !revokes && !sets && !sl_take_word(request, "add");
+    const bool revokes = sl_scan_accept(&request->arguments, "revoke");
+    const bool sets = !revokes && sl_scan_accept(&request->arguments, "set");
+    request->arguments.failed |= !revokes && !sets && !sl_scan_accept(&request->arguments, "add");
     next.may_exist = revokes || sets;
     next.detail = next.entry.name = sl_take_text(request);
     if (!revokes)
@@ -165,46 +170,46 @@ sl_status sl_admin_user(sl_request *request) {
     return apply(&next);
 }
 
-static sl_status send_user(sl_wire *wire, const sl_user *user) {
+static sl_status send_user(sl_session *session, const sl_user *user) {
     sl_writer rights = {0};
     sl_put_rights(&rights, user);
     if (rights.failed)
         return sl_fail_nomem();
-    sl_writer *row = sl_reply_begin_row(wire, 3);
+    sl_writer *row = sl_reply_begin_row(session->wire, 3);
     sl_put_text_value(row, user->name);
     sl_put_hex_value(row, user->key_hash, SL_KEY_HASH_BYTES);
     sl_put_text_value(row, (const char *)rights.data);
     sl_writer_free(&rights);
-    return sl_reply_send_row(wire);
+    return sl_reply_send_row(session);
 }
 
-static sl_status send_entry(void *wire, const sl_entry *entry) {
+static sl_status send_entry(void *session, const sl_entry *entry) {
     sl_user user;
     if (!sl_user_parse(entry, &user))
         return sl_fail(SL_UNSUPPORTED, "a user has a role or grant that is unknown");
-    return send_user(wire, &user);
+    return send_user(session, &user);
 }
 
 sl_status sl_admin_users(sl_request *request) {
     SL_TRY(sl_request_done(request));
-    const sl_session *session = request->session;
+    sl_session *session = request->session;
     const sl_charter *charter = sl_instance_charter(session->instance);
     SL_REPLY_COLUMNS(session->wire, "name", "key_sha256", "rights");
     for (unsigned i = 0; i < charter->owner_count; i++) {
         sl_user owner;
         SL_TRY(sl_user_find(charter, NULL, charter->owners[i].key_hash, &owner));
-        SL_TRY(send_user(session->wire, &owner));
+        SL_TRY(send_user(session, &owner));
     }
     return charter->multi_party
                ? SL_OK
-               : sl_catalog_visit(session->store, SL_ENTRY_USER, send_entry, session->wire);
+               : sl_catalog_visit(session->store, SL_ENTRY_USER, send_entry, session);
 }
 
 static sl_status define(change *next, const char *definition, sl_procedure *procedure) {
-    sqlite3 *db = NULL;
     int code = SQLITE_OK;
     SL_TRY(sl_procedure_parse(definition, procedure));
-    SL_TRY(sl_session_definer(next->session, &db));
+    SL_TRY(sl_session_definer(next->session));
+    sqlite3 *db = next->session->definer.db;
     /* SQLite compiles against the schema that it last read, unless it misses something. */
     (void)sqlite3_exec(db, "SELECT 1 FROM sqlite_schema WHERE 0", NULL, NULL, NULL);
     SL_TRY(sl_procedure_compile(procedure, db, &code));
@@ -220,8 +225,8 @@ static sl_status define(change *next, const char *definition, sl_procedure *proc
 
 sl_status sl_admin_procedure(sl_request *request) {
     change next = {.session = request->session, .entry.kind = SL_ENTRY_PROCEDURE};
-    const bool drops = sl_take_word(request, "drop");
-    request->malformed |= !drops && !sl_take_word(request, "define");
+    const bool drops = sl_scan_accept(&request->arguments, "drop");
+    request->arguments.failed |= !drops && !sl_scan_accept(&request->arguments, "define");
     next.may_exist = true;
     next.act = drops ? "procedure drop" : "procedure define";
     next.detail = next.entry.name = sl_take_text(request);
@@ -234,15 +239,42 @@ sl_status sl_admin_procedure(sl_request *request) {
     return status;
 }
 
-static sl_status send_definition(void *wire, const char *definition) {
-    sl_put_text_value(sl_reply_begin_row(wire, 1), definition);
-    return sl_reply_send_row(wire);
+static sl_status send_definition(void *context, const char *definition) {
+    sl_session *session = context;
+    sl_put_text_value(sl_reply_begin_row(session->wire, 1), definition);
+    return sl_reply_send_row(session);
 }
 
 sl_status sl_admin_procedures(sl_request *request) {
     SL_TRY(sl_request_done(request));
-    const sl_session *session = request->session;
+    sl_session *session = request->session;
     SL_REPLY_COLUMNS(session->wire, "definition");
     return sl_procedures_visit(sl_instance_charter(session->instance), session->store,
-                               send_definition, session->wire);
+                               send_definition, session);
+}
+
+sl_status sl_admin_set(sl_request *request) {
+    sl_scan_expect(&request->arguments, SL_SETTING_FOREIGN_KEYS);
+    const bool on = sl_token_is(request->arguments.at, "on");
+    sl_scan_expect(&request->arguments, "on off");
+    SL_TRY(sl_request_done(request));
+    return apply(&(change){
+        .session = request->session,
+        .entry = {SL_ENTRY_SETTING, SL_SETTING_FOREIGN_KEYS, sl_reader_of("\1", on)},
+        .may_exist = true,
+        .act = "setting",
+        .detail = on ? SL_SETTING_FOREIGN_KEYS " on" : SL_SETTING_FOREIGN_KEYS " off",
+    });
+}
+
+sl_status sl_admin_settings(sl_request *request) {
+    SL_TRY(sl_request_done(request));
+    sl_session *session = request->session;
+    bool on = false;
+    SL_TRY(sl_setting_read(session->store, SL_SETTING_FOREIGN_KEYS, &on));
+    SL_REPLY_COLUMNS(session->wire, "name", "value");
+    sl_writer *row = sl_reply_begin_row(session->wire, 2);
+    sl_put_text_value(row, SL_SETTING_FOREIGN_KEYS);
+    sl_put_text_value(row, on ? "on" : "off");
+    return sl_reply_send_row(session);
 }

@@ -41,7 +41,7 @@ static sl_status find_shares(sl_request *request, sl_owner_shares *shares,
                              uint8_t boxes[2][SL_SHARE_BOX_BYTES]) {
     uint8_t id[SL_ID_BYTES];
     sl_take_bytes(request, id, sizeof id);
-    if (request->malformed)
+    if (request->arguments.failed)
         SL_TRY(sl_request_done(request));
     return sl_instance_shares(request->session->instance, id, request->session->user.owner, shares,
                               boxes);
@@ -71,11 +71,11 @@ sl_status sl_admin_unlock(sl_request *request) {
 }
 
 static sl_status send_progress(void *context, uint64_t done, uint64_t total) {
-    const sl_session *session = context;
+    sl_session *session = context;
     sl_writer *row = sl_reply_begin_row(session->wire, 2);
     sl_put_number_value(row, done);
     sl_put_number_value(row, total);
-    SL_TRY(sl_reply_send_row(session->wire));
+    SL_TRY(sl_reply_send_row(session));
     return session->cancelled ? sl_fail(SL_INVALID, "cancelled before every block was rewritten")
                               : SL_OK;
 }
@@ -84,6 +84,6 @@ sl_status sl_admin_rekey(sl_request *request) {
     SL_TRY(sl_request_done(request));
     sl_session *session = request->session;
     SL_REPLY_COLUMNS(session->wire, "done", "total");
-    return sl_instance_rekey(session->instance, session->user.name, session->hint.patience,
+    return sl_instance_rekey(session->instance, session->user.name, session->own.hint.patience,
                              (sl_progress){send_progress, session});
 }

@@ -44,8 +44,7 @@ void sl_put_number_value(sl_writer *row, uint64_t number) {
     sl_put_text_value(row, text);
 }
 
-sl_status sl_reply_send_row(sl_wire *wire) {
-    sl_wire_end(wire);
-    sl_wire_flush(wire);
-    return wire->broken ? sl_fail(SL_IO, "the connection was lost") : SL_OK;
+sl_status sl_reply_send_row(sl_session *session) {
+    sl_wire_end(session->wire);
+    return sl_gate(session, SL_SEND_NOW);
 }

@@ -1,4 +1,4 @@
-/* One SEALITE command being run, and its arguments. As with sl_reader, failure is sticky. */
+/* One SEALITE command being run, and its arguments. */
 #pragma once
 
 #include "server/session/session.h"
@@ -7,16 +7,12 @@
 typedef struct {
     sl_session *session;
     const char *text; /* the whole command */
-    sl_token next;    /* the first argument that has not been taken */
-    sl_writer decoded;
-    bool malformed;
+    sl_scan arguments;
+    sl_writer decoded; /* what the arguments spell in hexadecimal */
     const char *usage;
 } sl_request;
 
 bool sl_request_has_more(const sl_request *request);
-
-/* Takes the next argument if it is that word. */
-bool sl_take_word(sl_request *request, const char *word);
 
 /* The results last as long as the request. Text is given in hexadecimal too. */
 sl_reader sl_take_hex(sl_request *request);

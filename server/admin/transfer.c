@@ -10,48 +10,50 @@ static void begin_sending(void *context, uint64_t total_bytes) {
 }
 
 static sl_status send_piece(void *context, const void *data, size_t size) {
-    const sl_session *session = context;
+    sl_session *session = context;
     if (session->cancelled)
         return sl_fail(SL_INVALID, "the transfer was cancelled");
-    return sl_copy_send(session->wire, data, size);
+    sl_put_bytes(sl_wire_begin(session->wire, 'd'), data, size);
+    sl_wire_end(session->wire);
+    return sl_gate(session, SL_SEND_LATER);
 }
 
-static sl_status send_backup(sl_session *session, const sl_snapshot *snapshot) {
-    return sl_instance_backup(session->instance, snapshot,
-                              (sl_backup_sink){begin_sending, send_piece, session});
+static sl_status send_backup(sl_session *session) {
+    sl_snapshot *snapshot = NULL;
+    SL_TRY(sl_store_snapshot(session->store, &snapshot));
+    const sl_status status = sl_instance_backup(
+        session->instance, snapshot, (sl_backup_sink){begin_sending, send_piece, session});
+    sl_snapshot_release(snapshot);
+    return status;
 }
 
-typedef sl_status (*file_reader)(void *file, uint64_t offset, void *out, size_t size);
-
-static sl_status read_snapshot(void *snapshot, uint64_t offset, void *out, size_t size) {
-    return sl_snapshot_read(snapshot, SL_VOLUME_DATABASE, offset, out, size);
-}
-
-static sl_status read_oram(void *oram, uint64_t offset, void *out, size_t size) {
-    return sl_oram_read(oram, offset, out, size);
-}
-
-static sl_status send_file(sl_session *session, file_reader read_at, void *file, uint64_t size) {
-    begin_sending(session, size);
+/* A file that fails leaves a mark, which becomes the error. */
+static sl_status send_file(sl_session *session, sqlite3_file *file) {
+    sqlite3_int64 size = 0;
+    if (file->pMethods->xLock(file, SQLITE_LOCK_SHARED) != SQLITE_OK ||
+        file->pMethods->xFileSize(file, &size) != SQLITE_OK)
+        return SL_BUSY;
+    begin_sending(session, (uint64_t)size);
     uint8_t piece[SL_BACKUP_PIECE_BYTES];
-    for (uint64_t at = 0; at < size; at += sizeof piece) {
-        const size_t part = SL_MIN(size - at, sizeof piece);
-        SL_TRY(read_at(file, at, piece, part));
-        SL_TRY(send_piece(session, piece, part));
+    for (sqlite3_int64 at = 0; at < size; at += SL_BACKUP_PIECE_BYTES) {
+        const int part = (int)SL_MIN(size - at, SL_BACKUP_PIECE_BYTES);
+        if (file->pMethods->xRead(file, piece, part, at) != SQLITE_OK)
+            return SL_IO;
+        SL_TRY(send_piece(session, piece, (size_t)part));
     }
     return SL_OK;
 }
 
-static sl_status send_plain(sl_session *session, const sl_snapshot *snapshot) {
-    sl_oram *oram = sl_instance_standing(session->instance).oram;
-    if (!oram)
-        return send_file(session, read_snapshot, (void *)snapshot,
-                         sl_snapshot_size(snapshot, SL_VOLUME_DATABASE));
-    sl_oram_terms no_budget = {0};
-    SL_TRY(sl_oram_begin(oram, session->hint.patience, NULL, &no_budget));
-    const sl_status status = send_file(session, read_oram, oram, sl_oram_size(oram));
-    const sl_status ended = sl_oram_end(oram);
-    return status == SL_OK ? ended : status;
+/* The file is read as SQLite reads it, so through whichever back end keeps it, with no budget. */
+static sl_status send_plain(sl_session *session) {
+    sl_vfs_hint hint = {.patience = session->own.hint.patience};
+    sqlite3 *db = NULL;
+    sqlite3_file *file = NULL;
+    SL_TRY(sl_database_connect(&hint, NULL, &db));
+    (void)sqlite3_file_control(db, NULL, SQLITE_FCNTL_FILE_POINTER, (void *)&file);
+    const sl_status status = send_file(session, file);
+    sqlite3_close(db);
+    return status;
 }
 
 static const sl_wire_error unrecorded = {
@@ -62,23 +64,19 @@ static const sl_wire_error unrecorded = {
     .offset = -1,
 };
 
-static sl_status download(sl_session *session, sl_act act,
-                          sl_status (*send)(sl_session *, const sl_snapshot *)) {
+static sl_status download(sl_session *session, sl_act act, sl_status (*send)(sl_session *)) {
     bool postponed = false;
-    SL_TRY(sl_instance_record_copy(session->instance, session->hint.patience, act, &postponed));
+    SL_TRY(sl_instance_record_copy(session->instance, session->own.hint.patience, act, &postponed));
     if (postponed)
         sl_wire_put_error(session->wire, 'N', &unrecorded);
 
-    sl_snapshot *snapshot = NULL;
     SL_TRY(sl_store_check(session->store));
-    SL_TRY(sl_store_snapshot(session->store, &snapshot));
     const uint32_t *reply_budget = session->wire->reply_budget;
     session->wire->reply_budget = NULL; /* it streams, and depends on no row */
-    const sl_status status = send(session, snapshot);
+    const sl_status status = send(session);
     session->wire->reply_budget = reply_budget;
-    sl_snapshot_release(snapshot);
     SL_TRY(status);
-    sl_copy_send_end(session->wire);
+    sl_copy_end(session->wire);
     return SL_OK;
 }
 
@@ -91,7 +89,7 @@ sl_status sl_admin_backup(sl_request *request) {
 sl_status sl_admin_export(sl_request *request) {
     sl_session *session = request->session;
     uint8_t recipient[SL_KEY_HASH_BYTES] = {0};
-    if (sl_take_word(request, "to"))
+    if (sl_scan_accept(&request->arguments, "to"))
         sl_take_bytes(request, recipient, sizeof recipient);
     SL_TRY(sl_request_done(request));
     char approvers[SL_NAMES_BYTES] = "";
@@ -110,8 +108,10 @@ typedef struct {
 
 static sl_status receive_piece(void *context, sl_reader *bytes) {
     upload *from = context;
-    if (!from->begun)
+    if (!from->begun) {
         sl_copy_begin(from->session->wire, SL_COPY_IN, true, 0);
+        SL_TRY(sl_gate(from->session, SL_SEND_NOW));
+    }
     from->begun = true;
     if (from->session->cancelled)
         return sl_fail(SL_INVALID, "the transfer was cancelled");
@@ -122,8 +122,8 @@ sl_status sl_admin_restore(sl_request *request) {
     sl_restoration restoration = {.command = request->text};
     sl_take_bytes(request, restoration.digest, sizeof restoration.digest);
     sl_take_bytes(request, restoration.replaced_id, sizeof restoration.replaced_id);
-    restoration.old_counter_lost = sl_take_word(request, "lost");
-    if (!restoration.old_counter_lost && sl_take_word(request, "at"))
+    restoration.old_counter_lost = sl_scan_accept(&request->arguments, "lost");
+    if (!restoration.old_counter_lost && sl_scan_accept(&request->arguments, "at"))
         restoration.old_location = sl_take_text(request);
     SL_TRY(sl_request_done(request));
     upload from = {.session = request->session};

@@ -2,6 +2,7 @@
 #include "server/admin/commands.h"
 #include "server/admin/page_owners.h"
 #include "server/admin/reply.h"
+#include "server/limits/mark.h"
 
 #include <inttypes.h>
 
@@ -16,12 +17,13 @@ typedef struct {
 } verification;
 
 static sl_status send_row(verification *run, const char *kind, const char *detail) {
+    sl_mark_clear(); /* SQLite only puts names to the damage, and is expected to fail on some */
     sl_writer *row = sl_reply_begin_row(run->session->wire, 4);
     sl_put_text_value(row, kind);
     sl_put_number_value(row, run->checked);
     sl_put_number_value(row, run->total);
     sl_put_text_value(row, detail);
-    SL_TRY(sl_reply_send_row(run->session->wire));
+    SL_TRY(sl_reply_send_row(run->session));
     return run->session->cancelled ? sl_fail(SL_INVALID, "the verification was cancelled") : SL_OK;
 }
 
@@ -60,7 +62,7 @@ static sl_status on_damage(void *context, const sl_damage *damage) {
 
 static sl_status verify_chain(verification *run) {
     const sl_status status =
-        sl_store_verify_chain(run->session->store, run->session->hint.patience);
+        sl_store_verify_chain(run->session->store, run->session->own.hint.patience);
     if (status != SL_TAMPER && status != SL_STALE)
         return status;
     run->damaged++;
@@ -95,6 +97,7 @@ sl_status sl_admin_verify(sl_request *request) {
         status = verify_blocks(&run);
     sl_page_owners_free(&run.owners);
     sqlite3_close(run.db);
+    sl_mark_clear();
     if (status == SL_OK && run.damaged > 0)
         return sl_fail(SL_TAMPER, "%" PRIu64 " stored %s damaged", run.damaged,
                        run.damaged == 1 ? "block is" : "blocks are");

@@ -1,5 +1,5 @@
-/* The private catalog: users and procedures, each under a name. It is a volume of its own, so it
- * is as fresh as the data, and no SQL can reach it. */
+/* The private catalog: users, procedures and settings, each under a name. It is a volume of its
+ * own, so it is as fresh as the data, and no SQL can reach it. */
 #pragma once
 
 #include "sqlite-vfs/store/store.h"
@@ -7,6 +7,7 @@
 typedef enum {
     SL_ENTRY_USER = 1,
     SL_ENTRY_PROCEDURE = 2,
+    SL_ENTRY_SETTING = 3,
     SL_ENTRY_SCHEMA = 4, /* the digests of the steps of a multi-party schema */
 } sl_entry_kind;
 

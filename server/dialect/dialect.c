@@ -3,9 +3,6 @@
 #include "server/dialect/psql.h"
 #include "server/limits/meter.h"
 
-#include <string.h>
-#include <strings.h>
-
 #define SERIAL_TYPES "serial bigserial smallserial serial2 serial4 serial8"
 #define TRANSACTION_MODES                                                                        \
     "work transaction isolation level serializable repeatable read committed uncommitted write " \
@@ -19,40 +16,26 @@ typedef struct {
     sl_token key_name; /* if the key is a single column */
 } table_shape;
 
-static bool is_same_name(sl_token a, sl_token b) {
-    a = sl_token_unquoted(a);
-    b = sl_token_unquoted(b);
-    return a.size > 0 && a.size == b.size && strncasecmp(a.text, b.text, a.size) == 0;
-}
-
-static void note_key(table_shape *shape, sl_token column, sl_token primary) {
-    const sl_token next = sl_token_after(sl_token_after(primary));
-    if (sl_token_is(next, "desc")) /* which SQLite does not number */
-        return;
-    if (!sl_token_is(next, "("))
-        shape->key_name = column;
-    else if (sl_token_is(sl_token_after(sl_token_after(next)), ")"))
-        shape->key_name = sl_token_after(next);
-}
-
-/* Reads one column or constraint, and returns the token that ends it. */
-static sl_token read_definition(table_shape *shape, sl_token name) {
+/* Reads one column or constraint, up to the token that ends it. */
+static void read_definition(table_shape *shape, sl_scan *scan) {
+    const sl_token name = scan->at;
     const sl_token type = sl_token_after(name);
     if (!sl_token_is(name, "constraint") && sl_token_is(type, SERIAL_TYPES)) {
         shape->serial_count++;
         shape->serial_name = name;
         shape->serial_type = type;
     }
-    sl_token token = name;
-    for (size_t depth = 0; !sl_token_ends_statement(token); token = sl_token_after(token)) {
-        if (depth == 0 && sl_token_is(token, ", )"))
-            break;
-        if (depth == 0 && sl_token_is(token, "primary"))
-            note_key(shape, name, token);
-        depth += sl_token_is(token, "(");
-        depth -= sl_token_is(token, ")");
+    while (!scan->failed && !sl_token_is(scan->at, ", )")) {
+        if (SL_SCAN_ALL(scan, "primary", "key")) {
+            const sl_token first = sl_token_after(scan->at);
+            if (!sl_token_is(scan->at, "( desc")) /* SQLite does not number a descending key */
+                shape->key_name = name;
+            else if (sl_token_is(scan->at, "(") && sl_token_is(sl_token_after(first), ")"))
+                shape->key_name = first;
+        } else if (sl_token_is(sl_scan_take(scan), "(")) {
+            (void)sl_scan_close(scan);
+        }
     }
-    return token;
 }
 
 static sl_status refuse_serial(void) {
@@ -65,36 +48,19 @@ static void put_span(sl_adapted *out, sl_token from, sl_token to) {
     sl_put_bytes(&out->sql, from.text, (size_t)(to.text - from.text));
 }
 
-/* Passes `count` tokens that must be, in turn, one of each of `words`. */
-static bool skip(sl_token *token, const char *const *words, size_t count) {
-    sl_token at = *token;
-    for (size_t i = 0; i < count; i++, at = sl_token_after(at))
-        if (!sl_token_is(at, words[i]))
-            return false;
-    *token = at;
-    return true;
+static bool take_table_name(sl_scan *scan) {
+    do
+        (void)sl_scan_name(scan);
+    while (sl_scan_accept(scan, "."));
+    return !scan->failed;
 }
 
-#define SKIP(token, ...) \
-    skip(token, (const char *[]){__VA_ARGS__}, SL_COUNT(((const char *[]){__VA_ARGS__})))
-
-static bool skip_table_name(sl_token *token) {
-    do {
-        if (!sl_token_is_name(*token))
-            return false;
-        *token = sl_token_after(*token);
-    } while (SKIP(token, "."));
-    return true;
-}
-
-static sl_status adapt_alter(sl_token token, sl_adapted *out) {
-    if (!SKIP(&token, "table"))
+static sl_status adapt_alter(sl_scan *scan, sl_adapted *out) {
+    const sl_token table = scan->at;
+    if (!take_table_name(scan) || !sl_token_is(scan->at, "add"))
         return SL_OK;
-    const sl_token table = token;
-    if (!skip_table_name(&token) || !sl_token_is(token, "add"))
-        return SL_OK;
-    const sl_token add = token;
-    if (SKIP(&token, "add", "primary", "key") && sl_token_after(table).text == add.text) {
+    const sl_token add = sl_scan_take(scan);
+    if (sl_token_after(table).text == add.text && SL_SCAN_ALL(scan, "primary", "key")) {
         const size_t quote = sl_token_unquoted(table).size < table.size;
         sl_put_text(&out->sql, "CREATE UNIQUE INDEX ");
         sl_put_bytes(&out->sql, table.text, table.size - quote);
@@ -102,40 +68,35 @@ static sl_status adapt_alter(sl_token token, sl_adapted *out) {
         sl_put_bytes(&out->sql, table.text + table.size - quote, quote);
         sl_put_text(&out->sql, " ON ");
         put_span(out, table, add);
-        put_span(out, token, sl_token_find(token, ""));
+        put_span(out, scan->at, sl_token_find(scan->at, ""));
         return SL_OK;
     }
-    token = sl_token_after(add);
-    (void)SKIP(&token, "column");
-    return skip_table_name(&token) && sl_token_is(token, SERIAL_TYPES) ? refuse_serial() : SL_OK;
+    (void)sl_scan_accept(scan, "column");
+    return take_table_name(scan) && sl_token_is(scan->at, SERIAL_TYPES) ? refuse_serial() : SL_OK;
 }
 
-static sl_token without_fill_factor(sl_token closing) {
-    sl_token token = closing;
-    if (SKIP(&token, ")", "with", "(", "fillfactor", "=") && sl_token_is_name(token)) {
-        token = sl_token_after(token);
-        if (SKIP(&token, ")") && sl_token_ends_statement(token))
+static sl_token without_fill_factor(sl_scan *scan) {
+    const sl_token closing = scan->at;
+    if (SL_SCAN_ALL(scan, ")", "with", "(", "fillfactor", "=")) {
+        (void)sl_scan_name(scan);
+        if (sl_scan_accept(scan, ")") && sl_scan_done(scan))
             return sl_token_after(closing);
     }
     return sl_token_find(closing, "");
 }
 
 /* SQLite would take SERIAL for any other type name, and fill the column with NULL. */
-static sl_status adapt_create(sl_token create, sl_adapted *out) {
-    sl_token token = sl_token_after(create);
-    (void)SKIP(&token, "temp temporary");
-    if (!sl_token_is(token, "table"))
-        return SL_OK;
+static sl_status adapt_create(sl_token create, sl_scan *scan, sl_adapted *out) {
     table_shape shape = {0};
-    for (token = sl_token_find(token, "( as"); sl_token_is(token, "( ,");)
-        token = read_definition(&shape, sl_token_after(token));
-    const sl_token end = without_fill_factor(token);
+    for (scan->at = sl_token_find(scan->at, "( as"); sl_scan_accept(scan, "( ,");)
+        read_definition(&shape, scan);
+    const sl_token end = without_fill_factor(scan);
     if (shape.serial_count == 0) {
         if (!sl_token_ends_statement(end))
             put_span(out, create, end);
         return SL_OK;
     }
-    if (shape.serial_count > 1 || !is_same_name(shape.serial_name, shape.key_name))
+    if (shape.serial_count > 1 || !sl_token_same(shape.serial_name, shape.key_name))
         return refuse_serial();
     put_span(out, create, shape.serial_type);
     sl_put_text(&out->sql, "INTEGER");
@@ -144,61 +105,63 @@ static sl_status adapt_create(sl_token create, sl_adapted *out) {
 }
 
 /* A statement for each table of a list that has at least `least`. */
-static void adapt_each(sl_token token, size_t least, const char *before, const char *after,
+static void adapt_each(sl_scan *scan, size_t least, const char *before, const char *after,
                        sl_adapted *out) {
     size_t count = 0;
-    bool valid = true;
     do {
-        const sl_token name = token;
-        valid = skip_table_name(&token);
+        const sl_token name = scan->at;
+        count += take_table_name(scan);
         sl_put_text(&out->sql, before);
-        put_span(out, name, token);
+        put_span(out, name, scan->at);
         sl_put_text(&out->sql, after);
-        count++;
-    } while (valid && SKIP(&token, ","));
-    out->script = valid && count >= least && sl_token_ends_statement(token);
+    } while (sl_scan_accept(scan, ","));
+    out->script = count >= least && sl_scan_done(scan);
     if (!out->script)
         out->sql.size = 0;
 }
 
-static void adapt_vacuum(sl_token token, sl_adapted *out) {
-    const bool analyze = SKIP(&token, "analyze");
-    if (analyze && sl_token_ends_statement(token))
+static void adapt_vacuum(sl_scan *scan, sl_adapted *out) {
+    const bool analyze = sl_scan_accept(scan, "analyze");
+    if (analyze && sl_scan_done(scan))
         sl_put_text(&out->sql, "ANALYZE");
     else if (analyze)
-        adapt_each(token, 1, "ANALYZE ", "\n;", out);
-    else if (!sl_token_is(sl_token_unquoted(token), "main temp"))
-        adapt_each(token, 1, "SELECT 1 FROM ", "\nWHERE 0;", out);
+        adapt_each(scan, 1, "ANALYZE ", "\n;", out);
+    else if (!sl_token_is(sl_token_unquoted(scan->at), "main temp"))
+        adapt_each(scan, 1, "SELECT 1 FROM ", "\nWHERE 0;", out);
 }
 
-static bool has_only(sl_token token, const char *words) {
-    while (sl_token_is(token, words))
-        token = sl_token_after(token);
-    return sl_token_ends_statement(token);
+static bool has_only(sl_scan *scan, const char *words) {
+    while (sl_scan_accept(scan, words)) {
+    }
+    return sl_scan_done(scan);
+}
+
+static bool accept_create(sl_scan *scan, const char *what) {
+    return SL_SCAN_ALL(scan, "create", what) || SL_SCAN_ALL(scan, "create", "temp temporary", what);
 }
 
 static sl_status adapt(sl_token verb, sl_adapted *out) {
-    sl_token token = verb;
+    sl_scan *scan = &(sl_scan){.at = verb};
     if (sl_token_is(verb, "select"))
         return sl_psql_adapt(verb, &out->sql);
-    if (sl_token_is(verb, "create"))
-        return adapt_create(verb, out);
-    if (SKIP(&token, "alter"))
-        return adapt_alter(token, out);
-    if (SKIP(&token, "drop", "table")) {
-        const bool optional = SKIP(&token, "if", "exists");
-        adapt_each(token, 2, optional ? "DROP TABLE IF EXISTS " : "DROP TABLE ", "\n;", out);
-    } else if (SKIP(&token, "truncate", "table") || SKIP(&token, "truncate")) {
-        adapt_each(token, 1, "DELETE FROM ", "\n;", out);
-    } else if (SKIP(&token, "vacuum")) {
-        adapt_vacuum(token, out);
-    } else if (SKIP(&token, "commit end rollback", "work")) {
+    if (accept_create(scan, "table"))
+        return adapt_create(verb, scan, out);
+    if (SL_SCAN_ALL(scan, "alter", "table"))
+        return adapt_alter(scan, out);
+    if (SL_SCAN_ALL(scan, "drop", "table")) {
+        const bool optional = SL_SCAN_ALL(scan, "if", "exists");
+        adapt_each(scan, 2, optional ? "DROP TABLE IF EXISTS " : "DROP TABLE ", "\n;", out);
+    } else if (SL_SCAN_ALL(scan, "truncate", "table") || sl_scan_accept(scan, "truncate")) {
+        adapt_each(scan, 1, "DELETE FROM ", "\n;", out);
+    } else if (sl_scan_accept(scan, "vacuum")) {
+        adapt_vacuum(scan, out);
+    } else if (SL_SCAN_ALL(scan, "commit end rollback", "work")) {
         put_span(out, verb, sl_token_after(verb));
-        put_span(out, token, sl_token_find(token, ""));
-    } else if (SKIP(&token, "begin") || SKIP(&token, "start", "transaction")) {
-        sl_put_text(&out->sql, has_only(token, TRANSACTION_MODES " only") ? "BEGIN" : "");
-    } else if (SKIP(&token, "deallocate") ||
-               (SKIP(&token, "set", "transaction") && has_only(token, TRANSACTION_MODES))) {
+        put_span(out, scan->at, sl_token_find(scan->at, ""));
+    } else if (sl_scan_accept(scan, "begin") || SL_SCAN_ALL(scan, "start", "transaction")) {
+        sl_put_text(&out->sql, has_only(scan, TRANSACTION_MODES " only") ? "BEGIN" : "");
+    } else if (sl_scan_accept(scan, "deallocate") ||
+               (SL_SCAN_ALL(scan, "set", "transaction") && has_only(scan, TRANSACTION_MODES))) {
         sl_put_text(&out->sql, " ");
     }
     return SL_OK;
@@ -209,18 +172,17 @@ sl_status sl_dialect_adapt(const char *sql, sl_adapted *out) {
     const sl_token verb = sl_token_first(sql);
     SL_TRY(adapt(verb, out));
     if (out->sql.size > 0) {
-        const sl_token end = sl_token_find(verb, "");
-        out->tail = end.text + end.size;
+        out->tail = sl_token_tail(verb);
         sl_put_u8(&out->sql, 0);
     }
     return out->sql.failed ? sl_fail_nomem() : SL_OK;
 }
 
 bool sl_dialect_is_open_trigger(const char *sql) {
-    sl_token token = sl_token_first(sql);
-    if (!SKIP(&token, "create", "trigger") && !SKIP(&token, "create", "temp temporary", "trigger"))
+    sl_scan scan = sl_scan_of(sql);
+    if (!accept_create(&scan, "trigger"))
         return false;
-    token = sl_token_find(token, "begin");
+    sl_token token = sl_token_find(scan.at, "begin");
     if (sl_token_ends_statement(token))
         return false;
     while (sl_token_is(token = sl_token_find(token, ""), ";")) {

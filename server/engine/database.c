@@ -5,6 +5,7 @@
 
 #include "server/engine/fts5_depth.h"
 #include "server/engine/series.h"
+#include "server/limits/mark.h"
 #include "server/limits/meter.h"
 
 #include <malloc.h>
@@ -29,9 +30,14 @@ static void detach(sl_store *store) {
     (void)store;
 }
 
+static sl_vfs vfs = {.attach = attach,
+                     .detach = detach,
+                     .meter_temp_file = sl_meter_temp_file,
+                     .on_fault = sl_mark_fault};
+
 /* The host must not be asked about a name that came from SQL. */
-static int full_pathname(sqlite3_vfs *vfs, const char *name, int size, char *out) {
-    (void)vfs;
+static int full_pathname(sqlite3_vfs *base, const char *name, int size, char *out) {
+    (void)base;
     return snprintf(out, (size_t)size, "%s", name) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
@@ -57,7 +63,8 @@ static int no_set_up(void *context) {
 }
 
 /* SQLite's own statistics would put a lock around every allocation. Its lookaside would hide the
- * small ones, by which the meter learns how deep the stack is. */
+ * small ones, by which the meter learns how deep the stack is. And pages that it allocates in bulk
+ * would look like one large value. */
 static bool meter_memory(void) {
     static const sqlite3_mem_methods methods = {.xMalloc = allocate,
                                                 .xFree = sl_meter_free,
@@ -67,11 +74,11 @@ static bool meter_memory(void) {
                                                 .xInit = no_set_up};
     return sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0) == SQLITE_OK &&
            sqlite3_config(SQLITE_CONFIG_LOOKASIDE, 0, 0) == SQLITE_OK &&
+           sqlite3_config(SQLITE_CONFIG_PAGECACHE, NULL, 0, 0) == SQLITE_OK &&
            sqlite3_config(SQLITE_CONFIG_MALLOC, &methods) == SQLITE_OK;
 }
 
 sl_status sl_database_init(const char *spill_directory) {
-    static sl_vfs vfs = {.attach = attach, .detach = detach, .meter_temp_file = sl_meter_temp_file};
     vfs.spill_directory = spill_directory;
     if (sqlite3_libversion_number() < 3040000 || !sqlite3_threadsafe())
         return sl_fail(SL_INVALID, "a thread-safe SQLite 3.40 or later is needed, not this %s",
@@ -115,10 +122,34 @@ static bool add_functions(sqlite3 *db, sl_access *access) {
            sl_series_register(db) == SQLITE_OK;
 }
 
+/* PRAGMA case_sensitive_like gives the connection a like() of its own, and then sets flags on
+ * whichever like() it finds. If the first step fails, because a statement is running or memory is
+ * short, that is the one which all connections share. So the connection's own is made here first,
+ * for the pragma to overwrite. */
+static bool make_own_like(sl_access *access) {
+    access->like_was_set = true;
+    access->denial = "case_sensitive_like cannot change while a cursor is open";
+    for (int count = 2; count <= 3; count++)
+        if (sqlite3_create_function(access->db, "like", count, SQLITE_UTF8, NULL, refuse, NULL,
+                                    NULL) != SQLITE_OK)
+            return false;
+    return true;
+}
+
 static int authorize(void *access, int action, const char *first, const char *second,
-                     const char *database, const char *trigger) {
-    return sl_meter_has_stack(0) ? sl_authorize(access, action, first, second, database, trigger)
-                                 : SQLITE_DENY;
+                     const char *database, const char *inner) {
+    const int code = sl_meter_has_stack(0)
+                         ? sl_authorize(access, action, first, second, database, inner)
+                         : SQLITE_DENY;
+    const bool sets_like = code == SQLITE_OK && access && action == SQLITE_PRAGMA && second &&
+                           sqlite3_stricmp(first, "case_sensitive_like") == 0;
+    return sets_like && !make_own_like(access) ? SQLITE_DENY : code;
+}
+
+/* SQLite turns a commit that this refuses into a rollback. */
+static int refuses_commit(void *context) {
+    const sl_access *access = context;
+    return sl_marked() || (access && *access->evicted);
 }
 
 static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
@@ -126,7 +157,8 @@ static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
     const bool defensive = access && (access->as_definer || !owner);
     (void)sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint); /* in memory there is no VFS */
     if (access)
-        sqlite3_limit(db, SQLITE_LIMIT_LENGTH, (int)sl_limit_for(SL_LIMIT_VALUE_SIZE, owner));
+        access->db = db;
+    sqlite3_commit_hook(db, refuses_commit, access);
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LIKE_PATTERN_MAX_BYTES);
@@ -149,8 +181,34 @@ sl_status sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **ou
     const int flags = mode | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_PRIVATECACHE | SQLITE_OPEN_EXRESCODE;
     if (sqlite3_open_v2(name, out, flags, NULL) == SQLITE_OK && configure(*out, hint, access))
         return SL_OK;
-    const sl_status status = sl_fail(SL_IO, "SQLite could not connect: %s", sqlite3_errmsg(*out));
+    const sl_status kind = sqlite3_errcode(*out) == SQLITE_NOMEM ? SL_NOMEM : SL_IO;
+    const sl_status status = sl_fail(kind, "SQLite could not connect: %s", sqlite3_errmsg(*out));
     sqlite3_close(*out);
     *out = NULL;
     return status;
+}
+
+void sl_database_enforce_keys(sl_access *access) {
+    access->keys_enforced = true;
+    (void)sqlite3_db_config(access->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
+}
+
+void sl_database_forget_schema(sl_access *access) {
+    sqlite3_set_authorizer(access->db, NULL, NULL);
+    (void)sqlite3_exec(access->db, "PRAGMA writable_schema = RESET", NULL, NULL, NULL);
+    sqlite3_set_authorizer(access->db, authorize, access);
+}
+
+sqlite3_file *sl_database_open_temporary(void) {
+    sqlite3_file *file = sl_meter_zeroed((size_t)vfs.base.szOsFile);
+    if (file && vfs.base.xOpen(&vfs.base, NULL, file, SQLITE_OPEN_TEMP_JOURNAL, NULL) == SQLITE_OK)
+        return file;
+    sl_meter_free(file);
+    return NULL;
+}
+
+void sl_database_close_temporary(sqlite3_file *file) {
+    if (file)
+        file->pMethods->xClose(file);
+    sl_meter_free(file);
 }

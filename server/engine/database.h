@@ -15,3 +15,14 @@ void sl_database_serve(sl_store *store, sl_oram *oram);
 /* `hint` and `access` are NULL for the server's own use, and must otherwise outlive the connection.
  */
 SL_RESULT sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **out);
+
+/* Turns foreign keys on, and lets only an owner turn them off again. */
+void sl_database_enforce_keys(sl_access *access);
+
+/* Makes the connection read the schema again before it compiles anything. */
+void sl_database_forget_schema(sl_access *access);
+
+/* A temporary file as SQLite gets them: metered, and sealed where it spills. A failure to open it,
+ * which gives NULL, or to use it leaves a mark. */
+sqlite3_file *sl_database_open_temporary(void);
+void sl_database_close_temporary(sqlite3_file *file);

@@ -1,6 +1,7 @@
 /* The limits, their settings, and the error that goes with each: see docs/reference/limits.md.
  *
- * They bear on availability only, which the host controls anyway. So the host may set them. */
+ * They bear on availability only, which the host controls anyway, so the host may set them. None
+ * may change an answer: see mark.h. */
 #pragma once
 
 #include "common/status.h"

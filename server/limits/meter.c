@@ -1,5 +1,6 @@
 #include "server/limits/meter.h"
 
+#include "server/limits/mark.h"
 #include "sqlite-vfs/vfs/spill.h"
 
 #include <malloc.h>
@@ -9,6 +10,8 @@
 #define STEP_BYTES INT64_C(65536)
 #define ASSURED_BYTES (8 * STEP_BYTES) /* whatever others use: enough to connect, and to revoke */
 #define SMALL_WRITER_BYTES 131072
+#define VALUE_MIN_BYTES (UINT64_C(1) << 20) /* up to this, an allocation may be SQLite's own */
+#define VALUE_SLACK_BYTES 1024
 
 static sl_usage all;
 
@@ -18,13 +21,13 @@ static _Thread_local struct {
     int64_t used_bytes;
     int64_t drawn_bytes; /* from the user's and the server's memory */
     uintptr_t stack_floor;
-    sl_limit refusal;
+    size_t value_bytes; /* if not 0, a new allocation of more than this is a value too large */
 } own;
 
 static bool exceeds(int64_t amount, sl_limit limit) {
     if (amount <= (int64_t)sl_limit_for(limit, own.owner))
         return false;
-    own.refusal = limit;
+    sl_mark_limit(limit);
     return true;
 }
 
@@ -76,10 +79,9 @@ void sl_meter_stop(void) {
     memset(&own, 0, sizeof own);
 }
 
-sl_limit sl_meter_take_refusal(void) {
-    const sl_limit refusal = own.refusal;
-    own.refusal = SL_LIMIT_NONE;
-    return refusal;
+void sl_meter_watch_values(bool watch) {
+    const uint64_t most = sl_limit_for(SL_LIMIT_VALUE_SIZE, own.owner);
+    own.value_bytes = watch ? SL_MAX(most, VALUE_MIN_BYTES) + VALUE_SLACK_BYTES : 0;
 }
 
 static bool is_half_used(int64_t amount, sl_limit limit) {
@@ -100,6 +102,8 @@ static void *resize(void *data, size_t size, bool assured) {
     else if (!charge(more))
         return NULL;
     void *resized = sl_resize(data, size);
+    if (!resized)
+        sl_mark_fault(sl_fail_nomem());
     account((resized ? (int64_t)malloc_usable_size(resized) - before : 0) - more);
     return resized;
 }
@@ -107,11 +111,13 @@ static void *resize(void *data, size_t size, bool assured) {
 bool sl_meter_has_stack(size_t more_bytes) {
     if ((uintptr_t)__builtin_frame_address(0) >= own.stack_floor + more_bytes)
         return true;
-    own.refusal = SL_LIMIT_STACK_SIZE;
+    sl_mark_limit(SL_LIMIT_STACK_SIZE);
     return false;
 }
 
 void *sl_meter_resize(void *data, size_t size) {
+    if (!data && own.value_bytes && size > own.value_bytes)
+        sl_mark_limit(SL_LIMIT_VALUE_SIZE);
     return sl_meter_has_stack(0) ? resize(data, size, false) : NULL;
 }
 

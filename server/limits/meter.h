@@ -1,7 +1,8 @@
 /* What a session uses of memory, stack and temporary space.
  *
  * A session has a thread to itself, so its account is the thread's, and takes no lock. It draws on
- * its user's and the server's memory in large steps. A thread with no account is never refused. */
+ * its user's and the server's memory in large steps. A thread with no account is never refused.
+ * Every refusal, and every allocation that fails, leaves a mark. */
 #pragma once
 
 #include "common/bytes.h"
@@ -19,8 +20,10 @@ typedef struct {
 void sl_meter_start(sl_usage *user, bool owner);
 void sl_meter_stop(void);
 
-/* The limit behind this thread's latest refusal, once. */
-sl_limit sl_meter_take_refusal(void);
+/* SQLite's own limit on a value's length changes what some functions return, so the host may not
+ * set it. Instead, while this is on, an allocation that is larger than `value_size` leaves a mark.
+ * It still succeeds, or SQLite would roll back the whole transaction for it. */
+void sl_meter_watch_values(bool watch);
 
 /* Whether the session should give up what it only caches. */
 bool sl_meter_is_tight(void);

@@ -14,6 +14,7 @@ typedef struct {
     int fd;
     sl_tls *tls;
     sl_wire wire;
+    sl_session session; /* whose gate sends everything, even before it has started */
 } connection;
 
 /* Plaintext is read exactly, never ahead, so none of it can pass for part of the TLS stream. */
@@ -42,34 +43,39 @@ static uint32_t next_request(connection *client, sl_reader *body) {
     return 0;
 }
 
+static bool answer(connection *client, uint8_t letter) {
+    sl_put_u8(&client->wire.out, letter);
+    return sl_gate(&client->session, SL_SEND_NOW) == SL_OK;
+}
+
 static bool start_tls(connection *client, const sl_certificate *certificate) {
     sl_reader body;
     uint32_t code = next_request(client, &body);
     if (code == GSS_REQUEST)
-        code = sl_socket_send(client->fd, "N", 1) == SL_OK ? next_request(client, &body) : 0;
+        code = answer(client, 'N') ? next_request(client, &body) : 0;
     if (code != SSL_REQUEST)
-        return code != 0 && sl_wire_fatal(&client->wire, "28000",
-                                          "Sealite accepts only TLS; connect through "
-                                          "`sealite shell` or `sealite exec`");
-    return sl_socket_send(client->fd, "S", 1) == SL_OK &&
-           sl_tls_accept(client->fd, certificate, &client->tls) == SL_OK;
+        return code != 0 && sl_fatal(&client->session, "28000",
+                                     "Sealite accepts only TLS; connect through "
+                                     "`sealite shell` or `sealite exec`");
+    return answer(client, 'S') && sl_tls_accept(client->fd, certificate, &client->tls) == SL_OK;
 }
 
-static bool identify(connection *client, sl_session *session, sl_reader *parameters) {
+static bool identify(connection *client, sl_reader *parameters) {
+    sl_session *session = &client->session;
     const uint32_t version = next_request(client, parameters);
     if (version == 0)
         return false;
     uint8_t key_hash[SL_KEY_HASH_BYTES];
     if (!sl_tls_client_key(client->tls, key_hash))
-        return sl_wire_fatal(&client->wire, "28000", "a client certificate is required");
+        return sl_fatal(&client->session, "28000", "a client certificate is required");
     const sl_charter *charter = sl_instance_charter(session->instance);
     const sl_status status = sl_user_find(charter, session->store, key_hash, &session->user);
     if (status != SL_OK)
-        return sl_refuse_connection(session, status);
+        return sl_fatal_status(session, status);
     if (session->user.role == SL_ROLE_NOBODY)
-        return sl_wire_dismiss(&client->wire, SL_LIMIT_UNKNOWN_CLIENT);
+        return sl_fatal_limit(&client->session, SL_LIMIT_UNKNOWN_CLIENT);
     if (version >> 16 != PROTOCOL_MAJOR)
-        return sl_wire_fatal(&client->wire, "0A000", "the server speaks protocol 3 only");
+        return sl_fatal(&client->session, "0A000", "the server speaks protocol 3 only");
     if (version & UINT16_MAX) { /* NegotiateProtocolVersion: 3.0, and no options */
         sl_put_u64(sl_wire_begin(&client->wire, 'v'), (uint64_t)PROTOCOL_MAJOR << 48);
         sl_wire_end(&client->wire);
@@ -77,14 +83,15 @@ static bool identify(connection *client, sl_session *session, sl_reader *paramet
     return true;
 }
 
-static bool claim(connection *client, sl_seat *seat, const sl_user *user) {
+static bool claim(connection *client, sl_seat *seat) {
+    const sl_user *user = &client->session.user;
     client->wire.owner = user->role == SL_ROLE_OWNER;
     const sl_limit limit = sl_seat_claim(seat, user);
-    return limit == SL_LIMIT_NONE || sl_wire_dismiss(&client->wire, limit);
+    return limit == SL_LIMIT_NONE || sl_fatal_limit(&client->session, limit);
 }
 
 static void open_connection(connection *client, int fd) {
-    *client = (connection){.fd = fd};
+    *client = (connection){.fd = fd, .session.wire = &client->wire};
     client->wire = (sl_wire){.receive = receive,
                              .send = send_bytes,
                              .stream = client,
@@ -99,27 +106,27 @@ void sl_connection_serve(sl_seat *seat) {
 
     /* Taken together, so that a session gets the database only if its certificate attests to it. */
     const sl_standing standing = sl_instance_standing(seat->instance);
-    sl_session session = {.wire = &client.wire,
-                          .instance = seat->instance,
-                          .store = standing.store,
-                          .evict = sl_seats_evict,
-                          .administer = sl_admin_run};
-    sl_random(&session.cancel_key, sizeof session.cancel_key);
+    sl_session *session = &client.session;
+    session->instance = seat->instance;
+    session->store = standing.store;
+    session->evict = sl_seats_evict;
+    session->administer = sl_admin_run;
+    sl_random(&session->cancel_key, sizeof session->cancel_key);
     sl_reader parameters;
     const bool secure = start_tls(&client, standing.certificate);
-    if (secure && identify(&client, &session, &parameters) && claim(&client, seat, &session.user) &&
-        sl_session_start(&session, parameters)) {
-        sl_seat_publish(seat, &session);
-        sl_session_run(&session);
+    if (secure && identify(&client, &parameters) && claim(&client, seat) &&
+        sl_session_start(session, parameters)) {
+        sl_seat_publish(seat, session);
+        sl_session_run(session);
         sl_seat_publish(seat, NULL);
     }
-    sl_session_end(&session);
+    sl_session_end(session);
 
     /* Nobody watches from here on, so a client that does not read must not be waited for. */
     sl_socket_set_timeout(seat->fd, FAREWELL_MS);
     client.wire.broken |= client.tls && !secure;
     if (seat->dismissal)
-        (void)sl_wire_dismiss(&client.wire, seat->dismissal);
+        (void)sl_fatal_limit(&client.session, seat->dismissal);
     sl_tls_destroy(client.tls);
     sl_wire_free(&client.wire);
 }
@@ -127,6 +134,6 @@ void sl_connection_serve(sl_seat *seat) {
 void sl_connection_turn_away(int fd) {
     connection client;
     open_connection(&client, fd);
-    (void)sl_wire_dismiss(&client.wire, SL_LIMIT_CONNECTIONS);
+    (void)sl_fatal_limit(&client.session, SL_LIMIT_CONNECTIONS);
     sl_wire_free(&client.wire);
 }

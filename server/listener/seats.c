@@ -146,7 +146,7 @@ void sl_seat_publish(sl_seat *seat, sl_session *session) {
     pthread_mutex_lock(&mutex);
     seat->session = session;
     if (session)
-        session->hint.patience.group = seat->account;
+        session->own.hint.patience.group = seat->account;
     if (session && seat->dismissal)
         sl_session_dismiss(session, seat->dismissal);
     pthread_mutex_unlock(&mutex);
@@ -166,7 +166,8 @@ void sl_seats_evict(const uint8_t *key_hash) {
     pthread_mutex_lock(&mutex);
     for (size_t i = 0; i < SL_COUNT(seats); i++) {
         sl_session *session = seats[i].session;
-        if (session && memcmp(session->user.key_hash, key_hash, SL_KEY_HASH_BYTES) == 0) {
+        if (session && (key_hash ? memcmp(session->user.key_hash, key_hash, SL_KEY_HASH_BYTES) == 0
+                                 : session->user.role != SL_ROLE_OWNER)) {
             sl_session_evict(session);
             (void)shutdown(seats[i].fd, SHUT_RDWR);
         }

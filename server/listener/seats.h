@@ -48,4 +48,6 @@ sl_limit sl_seat_claim(sl_seat *seat, const sl_user *user);
 void sl_seat_publish(sl_seat *seat, sl_session *session);
 
 void sl_seats_cancel(uint64_t cancel_key);
+
+/* Ends the sessions of the user with that key, or with NULL those of all who are not owners. */
 void sl_seats_evict(const uint8_t *key_hash);

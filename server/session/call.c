@@ -1,15 +1,13 @@
 /* CALL. The statement compiles to a SELECT of its arguments, so that parameters work as in any
- * other. The procedure then runs as one transaction, and its rows wait until that is anchored.
+ * other. The procedure then runs as one unit.
  *
- * It runs on a connection of its own, which the caller's transactions, pragmas and temporary tables
+ * It runs on the definer's handle, which the caller's transactions, pragmas and temporary tables
  * cannot reach. Only for a user who may write everything anyway does it join their transaction. */
 #include "server/session/internal.h"
+#include "server/wire/padding.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#define SAVEPOINT "sealite_call"
-#define STEPS_BETWEEN_CHECKS 1000
 
 typedef struct {
     sl_token name;
@@ -25,284 +23,225 @@ static bool is_part_of_value(sl_token token) {
 }
 
 static bool parse(const char *sql, call_text *call) {
-    const sl_token name = sl_token_after(sl_token_first(sql));
-    const sl_token opening = sl_token_after(name);
-    *call = (call_text){.name = sl_token_unquoted(name), .first = sl_token_after(opening)};
-    if (!sl_token_is_name(name) || !sl_token_is(opening, "("))
-        return false;
-    call->count = !sl_token_is(call->first, ")");
-    sl_token token = call->first;
-    for (; sl_token_is(token, ",") || is_part_of_value(token); token = sl_token_after(token))
-        call->count += sl_token_is(token, ",");
-    call->closing = token;
-    return sl_token_is(token, ")") && sl_token_ends_statement(sl_token_after(token));
+    sl_scan scan = sl_scan_of(sql);
+    sl_scan_expect(&scan, "call");
+    *call = (call_text){.name = sl_token_unquoted(sl_scan_name(&scan))};
+    sl_scan_expect(&scan, "(");
+    call->first = scan.at;
+    call->count = !sl_token_is(scan.at, ")");
+    while (sl_token_is(scan.at, ",") || is_part_of_value(scan.at))
+        call->count += sl_token_is(sl_scan_take(&scan), ",");
+    call->closing = scan.at;
+    sl_scan_expect(&scan, ")");
+    return sl_scan_done(&scan);
 }
 
-bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled,
-                     const char **tail) {
+bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled) {
     call_text text;
     if (!parse(sql, &text))
         return sl_refuse(session, "42601",
                          "write CALL name(argument, ...), each a literal or a parameter");
-    const sl_token end = sl_token_after(text.closing);
-    *tail = end.text + end.size;
     char *select = sqlite3_mprintf("SELECT %.*s%s", (int)(text.closing.text - text.first.text),
                                    text.first.text, text.count ? "" : "NULL");
-    if (!select)
-        return sl_refuse_status(session, sl_fail_nomem());
-    const bool done = sl_prepare(session, select, compiled, NULL);
+    const bool done = select ? sl_prepare(session, select, compiled, NULL)
+                             : sl_refuse_status(session, sl_fail_nomem());
     sqlite3_free(select);
     return done;
 }
 
 typedef struct {
     sl_session *session;
-    sqlite3 *db;
-    sl_access *access;
+    sl_handle *handle;
     call_text text;
     sl_kept_procedure *kept;
     sl_procedure *procedure; /* in that */
 
-    int code; /* of the first failure, or SQLITE_OK */
-    const char *sqlstate;
-    char message[SL_MESSAGE_BYTES];
-    bool unsendable; /* that failure is about the form of the rows, and undoes nothing */
+    uint64_t result_bytes; /* the least that the rows so far take in any format */
+
+    /* Why the rows cannot be sent in the form that the caller chose, or SL_OK. */
+    sl_status unsendable;
+    char why[SL_MESSAGE_BYTES];
 } call;
 
-static bool is_joined(const call *run) {
-    return run->db == run->session->db;
-}
-
-static bool note(call *run, int code, const char *sqlstate, const char *message) {
-    run->code = code;
-    run->sqlstate = sqlstate;
-    (void)snprintf(run->message, sizeof run->message, "%s", message);
-    return false;
-}
-
-static bool check_status(call *run, sl_status status) {
+static bool check(const call *run, sl_status status) {
     if (status == SL_INVALID || status == SL_UNSUPPORTED)
-        return note(run, SQLITE_ERROR, "22023", sl_message());
-    return status == SL_OK || note(run, sl_sqlite_code(status), NULL, sl_message());
-}
-
-/* SQLite's messages name tables and columns, and some quote values. */
-static bool check(call *run, int code) {
-    if (code == SQLITE_OK || code == SQLITE_DONE)
-        return true;
-    const bool behind_itself = code == SQLITE_BUSY && run->session->wire->reply_budget &&
-                               sqlite3_txn_state(run->session->db, "main") != SQLITE_TXN_NONE;
-    if ((code & 0xff) == SQLITE_IOERR || behind_itself)
-        return note(run, code, NULL, sl_message());
-    if (run->access->refused)
-        return note(run, SQLITE_CONSTRAINT_FUNCTION, "P0001", sqlite3_errmsg(run->db));
-    if (code == SQLITE_INTERRUPT)
-        return note(run, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
-    if (sl_user_reads_all(&run->session->user))
-        return note(run, code, NULL, sqlite3_errmsg(run->db));
-    char message[SL_MESSAGE_BYTES];
-    (void)snprintf(message, sizeof message, "%s failed: %s", run->procedure->name,
-                   sqlite3_errstr(code & 0xff));
-    return note(run, code & 0xff, NULL, message);
-}
-
-static bool run_sql(call *run, const char *sql) {
-    return check(run, sqlite3_exec(run->db, sql, NULL, NULL, NULL));
-}
-
-sl_status sl_session_definer(sl_session *session, sqlite3 **db) {
-    session->definer_access = (sl_access){.user = &session->user, .as_definer = true};
-    if (!session->definer_db)
-        SL_TRY(sl_session_connect(session, &session->definer_access, &session->definer_db));
-    *db = session->definer_db;
-    return SL_OK;
+        return sl_refuse(run->session, "22023", "%s", sl_message());
+    return sl_check_status(run->session, status);
 }
 
 static bool look_up(call *run, const char *sql) {
     sl_session *session = run->session;
     (void)parse(sql, &run->text); /* it has compiled */
-    const bool joins = sl_user_writes_all(&session->user) && !sqlite3_get_autocommit(session->db);
-    run->db = joins ? session->db : session->definer_db;
-    if (!check_status(run, sl_take_procedure(session, run->text.name, run->db, &run->kept)))
+    const bool joins =
+        sl_user_writes_all(&session->user) && !sqlite3_get_autocommit(session->own.db);
+    sl_handle *handle = run->handle = joins ? &session->own : &session->definer;
+    if (!check(run, joins ? SL_OK : sl_session_definer(session)) ||
+        !check(run, sl_take_procedure(session, run->text.name, handle->db, &run->kept)))
         return false;
     run->procedure = &run->kept->procedure;
-    run->access = joins ? &session->access : &session->definer_access;
-    run->access->refused = false;
+    if (joins && !sl_guard_procedure(session, run->procedure->body))
+        return false;
+    handle->procedure = run->procedure->name;
+    handle->access.refused = false;
     int code = SQLITE_OK;
-    if (!run->kept->db && (joins || check_status(run, sl_session_definer(session, &run->db))) &&
-        check_status(run, sl_procedure_compile(run->procedure, run->db, &code)) && check(run, code))
-        run->kept->db = run->db;
+    if (!run->kept->db && check(run, sl_procedure_compile(run->procedure, handle->db, &code)) &&
+        sl_check(session, handle, code))
+        run->kept->db = handle->db;
     return run->kept->db != NULL;
+}
+
+static void put_back(const call *run) {
+    run->handle->procedure = NULL;
+    sl_return_procedure(run->session, run->kept);
 }
 
 static sqlite3_stmt *last_statement(const call *run) {
     return run->procedure->statements[run->procedure->statement_count - 1];
 }
 
-uint64_t sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats) {
+bool sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats,
+                      uint64_t *shape) {
     call run = {.session = session};
     (void)parse(sql, &run.text);
     sl_drop_procedure(session, run.text.name); /* its columns may be those of an older schema */
-    /* Running it will say what is wrong. */
-    const uint64_t shape =
-        sl_put_columns(session, look_up(&run, sql) ? last_statement(&run) : NULL, formats);
-    sl_return_procedure(session, run.kept);
-    return shape;
+    const bool found = look_up(&run, sql);
+    const bool described = found || !session->error.by_host;
+    if (described) {
+        sl_forget_error(session); /* running it will say what is wrong */
+        *shape = sl_put_columns(session, found ? last_statement(&run) : NULL, formats);
+    }
+    put_back(&run);
+    return described;
 }
 
-static bool bind_arguments(call *run, sqlite3_stmt *arguments) {
+static bool bind_arguments(const call *run, sqlite3_stmt *arguments) {
+    sl_session *session = run->session;
     if (run->text.count != run->procedure->parameter_count)
-        return check_status(run, sl_fail(SL_INVALID, "%s takes %u arguments, not %u",
-                                         run->procedure->name, run->procedure->parameter_count,
-                                         run->text.count));
-    const int code = sqlite3_step(arguments);
-    const bool bound = code == SQLITE_ROW
-                           ? check_status(run, sl_procedure_bind(run->procedure, arguments))
-                           : note(run, code, NULL, sqlite3_errstr(code));
+        return check(run, sl_fail(SL_INVALID, "%s takes %u arguments, not %u", run->procedure->name,
+                                  run->procedure->parameter_count, run->text.count));
+    const bool bound = sl_check(session, &session->own, sqlite3_step(arguments)) &&
+                       check(run, sl_procedure_bind(run->procedure, arguments));
     sqlite3_reset(arguments);
     return bound;
 }
 
-static bool check_shape(call *run, const sl_portal *portal, sl_describe describe) {
-    if (describe == SL_DESCRIBE_ALWAYS || portal->shape == 0)
-        return true;
-    sl_columns columns;
-    sl_columns_of(run->session, last_statement(run), &portal->formats, &columns);
-    return portal->shape == sl_shape_of(last_statement(run), &columns) ||
-           note(run, SQLITE_ERROR, "0A000", "cached plan must not change result type");
+/* Whether a result is too large must not depend on anything that the caller chooses. */
+static bool measure_row(call *run, sqlite3_stmt *row) {
+    sl_session *session = run->session;
+    run->result_bytes += 7; /* a row's header */
+    for (int i = 0; i < sqlite3_column_count(row); i++)
+        run->result_bytes += 4 + sl_size_of_value(sqlite3_column_value(row, i));
+    if (run->result_bytes > sl_session_limit(session, SL_LIMIT_CALL_RESULT_SIZE))
+        return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_CALL_RESULT_SIZE);
+    return check(run, sl_padding_fits(run->result_bytes, run->handle->hint.reply_budget));
 }
 
-/* The caller chooses the form of the rows, so one that does not fit must not undo the call. */
+/* The caller chooses the form of the rows, and how much of the reply's budget is left for them. If
+ * that could undo the call, the caller could decide by the result whether the call is to count. */
 static bool queue_row(call *run, const sl_portal *result, sl_columns *columns) {
-    const sl_status status = run->unsendable ? SL_OK : sl_put_row(run->session, result, columns);
-    if (status != SL_INVALID)
-        return check_status(run, status);
-    if (is_joined(run))
-        return note(run, SQLITE_ERROR, "42804", sl_message());
-    char message[SL_MESSAGE_BYTES];
-    (void)snprintf(message, sizeof message, "%s has committed, but %s", run->procedure->name,
-                   sl_message());
-    (void)note(run, SQLITE_ERROR, "42804", message);
-    run->unsendable = true;
+    sl_session *session = run->session;
+    if (!measure_row(run, result->compiled) || run->unsendable)
+        return !session->error.code;
+    sl_status status = sl_put_row(session, result, columns);
+    if (status == SL_OK)
+        status = sl_wire_check_budget(session->wire);
+    const bool stands = status == SL_INVALID
+                            ? run->handle == &session->definer
+                            : status == SL_OVER_BUDGET && !sl_user_writes_all(&session->user);
+    if (!stands)
+        return status == SL_INVALID ? sl_refuse(session, "42804", "%s", sl_message())
+                                    : check(run, status);
+    run->unsendable = status;
+    (void)snprintf(run->why, sizeof run->why, "%s has committed, but %.400s", run->procedure->name,
+                   status == SL_INVALID ? sl_message() : sl_cause());
     return true;
 }
 
-static bool queue_rows(call *run, const sl_portal *portal, sl_describe describe) {
+static bool run_statements(call *run, sl_portal *result, sl_describe describe) {
     sl_session *session = run->session;
-    const sl_portal result = {.compiled = last_statement(run)};
-    const size_t start = session->wire->out.size;
-    int code = sqlite3_step(result.compiled);
-    if (code != SQLITE_ROW && !check(run, code))
-        return false;
-    sl_columns columns;
-    sl_columns_of(session, result.compiled, &portal->formats, &columns);
-    if (describe == SL_DESCRIBE_ALWAYS || (describe && columns.count > 0)) {
-        columns.open = portal->shape == 0;
-        columns.description_start = start;
-        sl_put_description(session, result.compiled, &columns);
-    } else if (!check_shape(run, portal, describe)) { /* the step may have compiled it again */
-        return false;
-    }
-    for (; code == SQLITE_ROW; code = sqlite3_step(result.compiled)) {
-        if (!queue_row(run, &result, &columns) ||
-            !check_status(run, sl_wire_check_budget(session->wire)))
+    sl_handle *handle = run->handle;
+    for (unsigned i = 0; i + 1 < run->procedure->statement_count; i++)
+        if (!sl_step_all(session, handle, run->procedure->statements[i]))
             return false;
-        if (session->wire->out.size - start >
-            sl_session_limit(session, SL_LIMIT_CALL_RESULT_SIZE)) {
-            const sl_refusal refusal =
-                sl_limit_refuse(SL_LIMIT_CALL_RESULT_SIZE, session->wire->owner);
-            return note(run, SQLITE_TOOBIG, refusal.sqlstate, refusal.message);
-        }
-    }
-    sl_close_description(session, result.compiled, &columns);
-    return check(run, code);
-}
-
-static int is_cancelled(void *session) {
-    return ((sl_session *)session)->cancelled;
-}
-
-static bool run_statements(call *run, const sl_portal *portal, sl_describe describe) {
-    const sl_procedure *procedure = run->procedure;
-    bool done = true;
-    if (!is_joined(run))
-        sqlite3_progress_handler(run->db, STEPS_BETWEEN_CHECKS, is_cancelled, run->session);
-    for (unsigned i = 0; done && i + 1 < procedure->statement_count; i++) {
-        int code = SQLITE_ROW;
-        while (code == SQLITE_ROW)
-            code = sqlite3_step(procedure->statements[i]);
-        done = check(run, code);
-    }
-    done = done && queue_rows(run, portal, describe);
-    sqlite3_reset(last_statement(run));
-    if (!is_joined(run))
-        sqlite3_progress_handler(run->db, 0, NULL, NULL);
-    return done;
-}
-
-static void undo(call *run) {
-    const char *sql = is_joined(run) ? "ROLLBACK TO " SAVEPOINT "; RELEASE " SAVEPOINT : "ROLLBACK";
-    if (sqlite3_get_autocommit(run->db) ||
-        sqlite3_exec(run->db, sql, NULL, NULL, NULL) == SQLITE_OK)
-        return;
-    if (is_joined(run)) /* so that half of it cannot be committed */
-        run->session->in_transaction = run->session->failed = true;
-    else
-        run->session->wire->broken = true;
-}
-
-static bool transact(call *run, const sl_portal *portal, sl_describe describe, bool writes) {
-    sl_session *session = run->session;
-    const bool joined = is_joined(run);
-    /* Under a budget it must be padded even if it ends before it has read a table. */
-    const char *begin = session->hint.terms.budget ? "BEGIN IMMEDIATE" : "BEGIN";
-    if (!run_sql(run, joined ? "SAVEPOINT " SAVEPOINT : begin))
+    int code = sl_step(session, handle, result->compiled);
+    sl_columns columns;
+    if (!sl_check(session, handle, code) ||
+        !sl_begin_rows(session, result, describe, true, &columns))
         return false;
-    session->hint.terms.due = true;
-    session->hint.will_write = writes;
-    bool done = run_statements(run, portal, describe) &&
-                run_sql(run, joined ? "RELEASE " SAVEPOINT : "COMMIT");
-    session->hint.will_write = false;
-    if (!done)
-        undo(run);
-    session->wrote |= joined && writes;
-    session->eager |= !session->native && run->code == SQLITE_BUSY_SNAPSHOT;
+    for (; code == SQLITE_ROW; code = sl_step(session, handle, result->compiled))
+        if (!queue_row(run, result, &columns))
+            return false;
+    sl_close_description(session, result->compiled, &columns);
+    return sl_check(session, handle, code);
+}
 
-    /* Even an error may tell of a commit that is not anchored. A commit in doubt outranks that. */
-    const sl_status settled = sl_settle_connection(run->db);
-    if (settled != SL_OK && (run->code & 0xff) != SQLITE_IOERR)
-        done = check_status(run, settled);
-    if (joined && (settled != SL_OK || sqlite3_get_autocommit(run->db)))
-        sl_abort_portals(session);
+/* If the trace cannot be anchored, the caller gets the error that a call which succeeded would have
+ * got for its commit, and not the call's own. */
+static void leave_trace(const call *run, bool failed) {
+    sl_session *session = run->session;
+    const bool alone = run->handle == &session->definer;
+    if (failed)
+        sl_put_string(&session->traces, run->procedure->name);
+    /* Under a budget the host must not see which calls fail, so the others commit as much. */
+    if (!alone || !(failed || run->handle->hint.terms.budget))
+        return;
+    const sl_status status = sl_record_traces(session);
+    if (failed && status != SL_OK) {
+        sl_forget_error(session);
+        (void)sl_refuse_status(session, status);
+    }
+}
+
+static bool transact(call *run, sl_portal *result, sl_describe describe, bool writes) {
+    sl_session *session = run->session;
+    sl_handle *handle = run->handle;
+    sl_unit unit;
+    /* Under a budget it must be padded even if it ends before it has read a table. */
+    bool done = sl_begin_unit(session, &unit, handle, writes || handle->hint.terms.budget);
+    handle->hint.terms.due = done;
+    done = done && run_statements(run, result, describe);
+    sqlite3_reset(result->compiled);
+    done = sl_end_unit(session, &unit, done);
+    session->own.hint.terms.accesses = handle->hint.terms.accesses;
+
+    const bool ran = unit.begun && (session->error.code & 0xff) != SQLITE_BUSY;
+    if (ran &&
+        (run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party))
+        leave_trace(run, !done && sl_named_error(session->error.code) != SL_COMMIT_UNKNOWN);
     return done;
 }
 
 static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) {
     sl_session *session = run->session;
-    if (!look_up(run, portal->sql) || !check_shape(run, portal, describe) ||
-        !bind_arguments(run, portal->compiled))
+    sqlite3 *own = session->own.db;
+    if (!sl_user_writes_all(&session->user) && !sqlite3_get_autocommit(own) &&
+        sl_user_has_sql(&session->user) && sqlite3_txn_state(own, "main") != SQLITE_TXN_NONE)
+        return sl_refuse(session, "25001",
+                         "this user's CALL commits by itself; end the transaction first");
+    if (!look_up(run, portal->sql) || !bind_arguments(run, portal->compiled))
         return false;
     bool writes = false;
     for (unsigned i = 0; i < run->procedure->statement_count; i++)
         writes |= !sqlite3_stmt_readonly(run->procedure->statements[i]);
-    if (writes && session->read_only && session->in_transaction)
-        return note(run, SQLITE_READONLY, NULL, "the transaction is READ ONLY");
-    if (!is_joined(run) && sl_user_has_sql(&session->user) &&
-        !sqlite3_get_autocommit(session->db) &&
-        sqlite3_txn_state(session->db, "main") != SQLITE_TXN_NONE)
-        return note(run, SQLITE_ERROR, "25001",
-                    "this user's CALL commits by itself; end the transaction first");
-    return transact(run, portal, describe, writes) && !run->unsendable;
+    sl_portal result = *portal;
+    result.compiled = last_statement(run);
+    /* Columns that have changed since Describe must not undo a call that has looked at the data. */
+    return (describe == SL_DESCRIBE_ALWAYS || sl_check_shape(session, &result)) &&
+           (!writes || sl_may_write(session)) && transact(run, &result, describe, writes);
 }
 
 bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe) {
-    call run = {.session = session};
+    call run = {.session = session, .handle = &session->own};
     const size_t start = session->wire->out.size;
     const bool done = carry_out(&run, portal, describe);
-    sl_return_procedure(session, run.kept);
+    put_back(&run);
     portal->finished = true;
-    if (done)
-        return sl_complete(session, &portal->command, 0);
+    if (done && !run.unsendable)
+        return sl_complete(session, portal, SQLITE_DONE);
     sl_wire_rewind(session->wire, start);
-    return sl_refuse_as(session, run.code, run.sqlstate, run.message);
+    if (!done || !sl_pass(session, SL_SEND_LATER)) /* its commit is then in no doubt */
+        return false;
+    return run.unsendable == SL_INVALID
+               ? sl_refuse_as(session, SQLITE_ERROR, "42804", run.why)
+               : sl_refuse_as(session, SL_SQLITE_OVER_BUDGET, NULL, run.why);
 }

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define SAVEPOINT "sealite_copy"
-
 static void append_token(sqlite3_str *sql, sl_token token) {
     sqlite3_str_append(sql, token.size ? token.text : "", (int)token.size);
 }
@@ -21,8 +19,10 @@ static void append_schema(sqlite3_str *sql, const sl_copy_statement *copy) {
 static bool compile(sl_session *session, sqlite3_str *sql, sqlite3_stmt **compiled) {
     char *text = sqlite3_str_finish(sql);
     const char *tail = NULL;
-    const bool done = text ? sl_compile(session, text, compiled, &tail)
+    sl_command command;
+    const bool done = text ? sl_compile(session, text, &command, compiled, &tail)
                            : sl_refuse_status(session, sl_fail_nomem());
+    session->transaction.kind = SL_COMMAND_COPY;
     sqlite3_free(text);
     return done;
 }
@@ -37,7 +37,7 @@ static bool append_columns(sl_session *session, sqlite3_str *sql, const sl_copy_
     }
     if (*separator)
         return true;
-    sqlite3_str *pragma = sqlite3_str_new(session->db);
+    sqlite3_str *pragma = sqlite3_str_new(session->own.db);
     sqlite3_str_appendall(pragma, "PRAGMA ");
     append_schema(pragma, copy);
     sqlite3_str_appendall(pragma, "table_info=");
@@ -49,7 +49,7 @@ static bool append_columns(sl_session *session, sqlite3_str *sql, const sl_copy_
     for (; (code = sqlite3_step(info)) == SQLITE_ROW; separator = ",")
         sqlite3_str_appendf(sql, "%st.\"%w\"", separator, sqlite3_column_text(info, 1));
     sqlite3_str_appendall(sql, *separator ? "" : "*"); /* SQLite will say what is missing */
-    const bool done = code == SQLITE_DONE || sl_refuse_sqlite(session, code);
+    const bool done = sl_check(session, &session->own, code);
     sqlite3_finalize(info);
     return done;
 }
@@ -57,7 +57,7 @@ static bool append_columns(sl_session *session, sqlite3_str *sql, const sl_copy_
 /* A load never runs this: it only takes the columns' names and types from it. */
 static bool compile_select(sl_session *session, const sl_copy_statement *copy,
                            sqlite3_stmt **select) {
-    sqlite3_str *sql = sqlite3_str_new(session->db);
+    sqlite3_str *sql = sqlite3_str_new(session->own.db);
     append_token(sql, copy->query);
     if (copy->table.size) {
         sqlite3_str_appendall(sql, "SELECT ");
@@ -82,7 +82,7 @@ static bool compile_insert(sl_session *session, const sl_copy_statement *copy, s
         for (int j = 0; j < i; j++)
             if (!sqlite3_stricmp(sqlite3_column_name(select, i), sqlite3_column_name(select, j)))
                 return sl_refuse(session, "42701", "COPY names column %d twice", j + 1);
-    sqlite3_str *sql = sqlite3_str_new(session->db);
+    sqlite3_str *sql = sqlite3_str_new(session->own.db);
     sqlite3_str_appendall(sql, "INSERT INTO ");
     append_schema(sql, copy);
     append_token(sql, copy->table);
@@ -162,13 +162,15 @@ static bool insert_row(load *into) {
         return sl_refuse(session, "22P04", "expected %d fields but found %d", count, found);
     if (code == SL_BAD_VALUE)
         return sl_refuse(session, "22P02", "field %d is not of its column's type", bound);
-    session->hint.will_write = true;
-    if (code == SQLITE_OK)
-        code = sqlite3_step(into->insert);
-    session->hint.will_write = false;
-    sqlite3_reset(into->insert);
     into->rows++;
-    return code == SQLITE_DONE || sl_refuse_sqlite(session, code);
+    sl_handle *own = &session->own;
+    sqlite3_stmt *guard = NULL; /* after the first row the snapshot, and so the schema, stays */
+    const bool done = sl_check(session, own, code) &&
+                      (into->rows > 1 || sl_guard_write(session, &guard)) &&
+                      sl_step_all(session, own, into->insert);
+    sqlite3_finalize(guard);
+    sqlite3_reset(into->insert);
+    return done;
 }
 
 static bool take_row(load *into) {
@@ -202,7 +204,7 @@ static bool receive_rows(load *into) {
         sl_reader piece;
         sl_status status = sl_copy_receive(session->wire, &piece);
         if (session->cancelled)
-            return sl_refuse_sqlite(session, SQLITE_INTERRUPT);
+            return sl_check(session, &session->own, SQLITE_INTERRUPT);
         if (status == SL_FULL)
             return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE);
         if (status != SL_OK)
@@ -218,26 +220,11 @@ static bool receive_rows(load *into) {
     return true;
 }
 
-/* The error, which is all that waits to be sent, may tell of a commit that is not anchored yet. */
-static void undo(sl_session *session, bool began_inside) {
-    const char *sql = began_inside ? "ROLLBACK TO " SAVEPOINT "; RELEASE " SAVEPOINT : "ROLLBACK";
-    if (!sqlite3_get_autocommit(session->db) &&
-        sqlite3_exec(session->db, sql, NULL, NULL, NULL) != SQLITE_OK)
-        session->in_transaction = session->failed = true;
-    const sl_status settled = sl_settle(session);
-    if (settled != SL_OK) {
-        sl_wire_rewind(session->wire, 0);
-        (void)sl_refuse_status(session, settled);
-    }
-}
-
 static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *select,
                      uint64_t *rows) {
     load into = {.session = session, .copy = copy, .row.text = sl_meter_writer()};
-    const bool began_inside = !sqlite3_get_autocommit(session->db);
-    bool done = sl_may_write(session) &&
-                compile_insert(session, &copy->statement, select, &into.insert) &&
-                sl_run_own(session, "SAVEPOINT " SAVEPOINT);
+    bool done =
+        sl_may_write(session) && compile_insert(session, &copy->statement, select, &into.insert);
     for (int i = 0; !session->native && i < sqlite3_column_count(select); i++) {
         const char *declared = sqlite3_column_decltype(select, i);
         const uint16_t type = declared ? sl_type_of(declared) : SL_PG_TEXT;
@@ -245,16 +232,14 @@ static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *sel
             type == SL_PG_NUMERIC || type == SL_PG_UUID || type == SL_PG_TIMESTAMPTZ)
             into.types[i] = type;
     }
-    if (done) {
+    if (done)
         sl_copy_begin(session->wire, SL_COPY_IN, false, (unsigned)sqlite3_column_count(select));
-        sl_note_statement(session, SL_COMMAND_COPY);
-        session->at_stake &= began_inside;
-        session->wrote = true;
-        const bool received = receive_rows(&into);
+    done = done && sl_pass(session, SL_SEND_NOW);
+    if (done) {
+        sl_unit unit;
+        done = sl_begin_unit(session, &unit, &session->own, false) && receive_rows(&into);
         session->copy_line = 0;
-        done = received && sl_run_own(session, "RELEASE " SAVEPOINT);
-        if (!done && (!received || !sqlite3_get_autocommit(session->db)))
-            undo(session, began_inside);
+        done = sl_end_unit(session, &unit, done);
     }
     sqlite3_finalize(into.insert);
     sl_writer_free(&into.row.text);
@@ -262,22 +247,21 @@ static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *sel
     return done;
 }
 
-bool sl_run_copy(sl_session *session, const sl_portal *portal) {
+bool sl_run_copy(sl_session *session, sl_portal *portal) {
     sl_copy copy = {0};
     const sl_copy_statement *statement = &copy.statement;
     if (sl_copy_parse(portal->sql, &copy.statement) != SL_OK)
         return sl_refuse(session, "42601", "%s", sl_cause());
     sl_portal select = {.command = portal->command, .copy = &copy};
-    session->access.as_definer = statement->loads; /* so that loading takes no right to read */
+    session->own.access.as_definer = statement->loads; /* so that loading takes no right to read */
     bool done = compile_select(session, statement, &select.compiled);
-    session->access.as_definer = false;
+    session->own.access.as_definer = false;
     done = done && mark(session, select.compiled, statement->force_not_null, copy.never_null) &&
            mark(session, select.compiled,
                 statement->loads ? statement->force_null : statement->force_quote, copy.forced);
-    uint64_t rows = 0;
     if (done && statement->loads)
-        done = run_load(session, &copy, select.compiled, &rows) &&
-               sl_complete(session, &portal->command, rows);
+        done = run_load(session, &copy, select.compiled, &portal->rows) &&
+               sl_complete(session, portal, SQLITE_DONE);
     else if (done)
         done = sl_run_statement(session, &select, 0, SL_DESCRIBE_NOTHING);
     sqlite3_finalize(select.compiled);

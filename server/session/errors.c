@@ -1,4 +1,4 @@
-/* The one place where SQLite's codes and our statuses become SQLSTATEs. */
+/* The session's error: the one place where SQLite's codes, our statuses and marks become one. */
 #include "server/session/internal.h"
 
 #include <stdarg.h>
@@ -50,49 +50,81 @@ static const char *sqlstate_of(int code, const char *message) {
     return "XX000";
 }
 
-/* SQLite has only a code for a refused allocation, a refused write or an interrupt. */
-static sl_limit limit_behind(const sl_session *session, int code) {
-    const sl_limit metered = sl_meter_take_refusal();
-    if (code == SQLITE_INTERRUPT)
-        return session->dismissal ? session->dismissal : session->cancelled_by;
-    if (code == SQLITE_TOOBIG &&
-        sl_session_limit(session, SL_LIMIT_VALUE_SIZE) < SL_VALUE_MAX_BYTES)
-        return SL_LIMIT_VALUE_SIZE;
-    const bool no_memory = code == SQLITE_NOMEM || code == SQLITE_IOERR_NOMEM;
-    if (metered == SL_LIMIT_STACK_SIZE)
-        return no_memory || code == SQLITE_AUTH || code == SQLITE_ERROR ? metered : SL_LIMIT_NONE;
-    return (metered == SL_LIMIT_TEMP_SPACE ? code == SQLITE_FULL : no_memory) ? metered
-                                                                              : SL_LIMIT_NONE;
+static int code_of_mark(const sl_mark *mark) {
+    if (mark->limit == SL_LIMIT_VALUE_SIZE)
+        return SQLITE_TOOBIG;
+    return mark->status == SL_NOMEM ? SQLITE_NOMEM : sl_sqlite_code(mark->status);
 }
 
-static bool refuse(sl_session *session, sl_wire_error error) {
-    const sl_limit limit =
-        error.sqlstate ? SL_LIMIT_NONE : limit_behind(session, error.sqlite_code);
+static void keep(sl_session *session, sl_wire_error error, sl_limit limit) {
+    sl_error *kept = &session->error;
+    const int primary = error.sqlite_code & 0xff;
+    sl_forget_error(session);
+    kept->code = error.sqlite_code;
+    kept->offset = error.offset;
+    kept->by_host = limit != SL_LIMIT_NONE || primary == SQLITE_IOERR || primary == SQLITE_FULL ||
+                    primary == SQLITE_NOMEM || primary == SQLITE_INTERRUPT;
     sl_refusal refusal;
     if (limit != SL_LIMIT_NONE) {
         refusal = sl_limit_refuse(limit, session->wire->owner);
         error.sqlstate = refusal.sqlstate;
         error.message = refusal.message;
     }
-    char named_state[8];
-    const sl_status named = sl_named_error(error.sqlite_code);
-    if (named != SL_OK) {
-        (void)snprintf(named_state, sizeof named_state, "SL0%d", (int)named);
-        error.sqlstate = named_state;
-    } else if (!error.sqlstate) {
-        error.sqlstate = sqlstate_of(error.sqlite_code, error.message);
+    if (sl_named_error(kept->code) != SL_OK)
+        (void)snprintf(kept->sqlstate, sizeof kept->sqlstate, "SL0%u",
+                       (unsigned)sl_named_error(kept->code) % 100);
+    else
+        (void)snprintf(kept->sqlstate, sizeof kept->sqlstate, "%s",
+                       error.sqlstate ? error.sqlstate : sqlstate_of(kept->code, error.message));
+    char line[32] = "";
+    if (session->copy_line)
+        (void)snprintf(line, sizeof line, "line %llu: ", (unsigned long long)session->copy_line);
+    sl_put_text(&kept->message, line);
+    sl_put_string(&kept->message, error.message);
+}
+
+/* A mark is the true cause of whatever error follows it. An error that comes after a commit must
+ * not pass for one that changed nothing. And an error of the storage is not replaced by those that
+ * it brings about. */
+static bool refuse(sl_session *session, sl_wire_error error, sl_limit limit) {
+    const sl_mark *mark = sl_marked();
+    if (mark) {
+        error = (sl_wire_error){
+            .sqlite_code = code_of_mark(mark), .message = mark->message, .offset = -1};
+        limit = mark->limit;
+    } else if (error.sqlite_code == SQLITE_INTERRUPT) {
+        limit = session->dismissal ? session->dismissal : session->cancelled_by;
     }
-    char located[SL_MESSAGE_BYTES + 32];
-    if (session->copy_line) {
-        (void)snprintf(located, sizeof located, "line %llu: %s",
-                       (unsigned long long)session->copy_line, error.message);
-        error.message = located;
+    if (sl_commits_of(session) != session->outbox.commits) {
+        const sl_status status =
+            sl_fail(SL_COMMIT_UNKNOWN, "the statement failed after a commit (%s)",
+                    sqlite3_errstr(error.sqlite_code));
+        error = (sl_wire_error){
+            .sqlite_code = sl_sqlite_code(status), .message = sl_message(), .offset = -1};
+        limit = SL_LIMIT_NONE;
     }
-    error.severity = error.severity ? error.severity : "ERROR";
-    session->error_start = session->wire->out.size;
-    sl_wire_put_error(session->wire, 'E', &error);
-    sl_note_error(session, error.sqlite_code);
+    if ((session->error.code & 0xff) != SQLITE_IOERR)
+        keep(session, error, limit);
+    session->error.marked |= mark != NULL;
+    sl_mark_clear();
     return false;
+}
+
+void sl_forget_error(sl_session *session) {
+    sl_writer_free(&session->error.message);
+    session->error = (sl_error){.message = sl_meter_writer()};
+}
+
+void sl_put_error(sl_session *session, const char *severity) {
+    const sl_error *error = &session->error;
+    const bool whole = !error->message.failed;
+    sl_wire_put_error(session->wire, 'E',
+                      &(sl_wire_error){.severity = severity,
+                                       .sqlstate = error->sqlstate,
+                                       .message = whole ? (const char *)error->message.data
+                                                        : sqlite3_errstr(error->code),
+                                       .sqlite_code = error->code,
+                                       .offset = error->offset});
 }
 
 bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ...) {
@@ -105,14 +137,13 @@ bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ..
 }
 
 bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const char *message) {
-    return refuse(session,
-                  (sl_wire_error){
-                      .sqlstate = sqlstate, .message = message, .sqlite_code = code, .offset = -1});
+    const sl_wire_error error = {
+        .sqlstate = sqlstate, .message = message, .sqlite_code = code, .offset = -1};
+    return refuse(session, error, SL_LIMIT_NONE);
 }
 
 bool sl_refuse_limit(sl_session *session, int code, sl_limit limit) {
-    const sl_refusal refusal = sl_limit_refuse(limit, session->wire->owner);
-    return sl_refuse_as(session, code, refusal.sqlstate, refusal.message);
+    return refuse(session, (sl_wire_error){.sqlite_code = code, .offset = -1}, limit);
 }
 
 bool sl_refuse_malformed(sl_session *session, const char *message_name) {
@@ -129,30 +160,64 @@ bool sl_refuse_status(sl_session *session, sl_status status) {
     return sl_refuse_as(session, sl_sqlite_code(status), NULL, sl_message());
 }
 
-bool sl_refuse_connection(sl_session *session, sl_status status) {
-    (void)refuse(session, (sl_wire_error){.severity = "FATAL",
-                                          .message = sl_message(),
-                                          .sqlite_code = sl_sqlite_code(status),
-                                          .offset = -1});
-    sl_wire_flush(session->wire);
+bool sl_check_status(sl_session *session, sl_status status) {
+    return (status == SL_OK && !sl_marked()) || sl_refuse_status(session, status);
+}
+
+bool sl_check(sl_session *session, sl_handle *handle, int code) {
+    const char *denial = handle->access.denial;
+    handle->access.denial = NULL;
+    if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
+        return sl_check_status(session, SL_OK);
+    const char *text = sqlite3_errmsg(handle->db);
+    char message[SL_MESSAGE_BYTES];
+
+    /* SQLite has no words for the VFS's errors, such as a wait for this session's own turn. */
+    const bool behind_itself = code == SQLITE_BUSY && handle != &session->own &&
+                               sqlite3_txn_state(session->own.db, "main") != SQLITE_TXN_NONE;
+    if ((code & 0xff) == SQLITE_IOERR || behind_itself)
+        return sl_refuse_as(session, code, NULL, sl_message());
+    if (code == SQLITE_INTERRUPT)
+        return sl_refuse_as(session, code, NULL, sqlite3_errstr(code));
+    if (handle->procedure && handle->access.refused)
+        return sl_refuse_as(session, SQLITE_CONSTRAINT_FUNCTION, "P0001", text);
+
+    /* SQLite's messages name a procedure's tables and columns, and some quote values. */
+    if (handle->procedure && !sl_user_reads_all(&session->user)) {
+        (void)snprintf(message, sizeof message, "%s failed: %s", handle->procedure,
+                       sqlite3_errstr(code & 0xff));
+        return sl_refuse_as(session, code & 0xff, NULL, message);
+    }
+    /* SQLite does not say why the authorizer refused, and sometimes gives another code. */
+    if (denial && (code == SQLITE_AUTH || code == SQLITE_SCHEMA)) {
+        (void)snprintf(message, sizeof message, "%.300s: %s", text, denial);
+        return sl_refuse_as(session, SQLITE_AUTH, NULL, message);
+    }
+    const int offset = handle->procedure ? -1 : sqlite3_error_offset(handle->db);
+    return refuse(session, (sl_wire_error){.message = text, .sqlite_code = code, .offset = offset},
+                  SL_LIMIT_NONE);
+}
+
+static bool send_last(sl_session *session) {
+    sl_mark_clear(); /* the error is the only answer that is left to give */
+    sl_ignore(sl_gate(session, SL_SEND_NOW));
     return false;
 }
 
-bool sl_refuse_sqlite(sl_session *session, int code) {
-    /* All that SQLite can say of an error of the VFS is "disk I/O error". */
-    if ((code & 0xff) == SQLITE_IOERR)
-        return sl_refuse_as(session, code, NULL, sl_message());
-    if (code == SQLITE_INTERRUPT)
-        return sl_refuse_as(session, SQLITE_INTERRUPT, NULL, sqlite3_errstr(SQLITE_INTERRUPT));
-    /* SQLite does not say why, and sometimes gives another code. */
-    const char *denial = session->access.denial;
-    session->access.denial = NULL;
-    if (denial && (code == SQLITE_AUTH || code == SQLITE_SCHEMA)) {
-        char message[SL_MESSAGE_BYTES];
-        (void)snprintf(message, sizeof message, "%.300s: %s", sqlite3_errmsg(session->db), denial);
-        return sl_refuse_as(session, SQLITE_AUTH, NULL, message);
-    }
-    return refuse(session, (sl_wire_error){.message = sqlite3_errmsg(session->db),
-                                           .sqlite_code = code,
-                                           .offset = sqlite3_error_offset(session->db)});
+bool sl_fatal(sl_session *session, const char *sqlstate, const char *message) {
+    const sl_wire_error error = {
+        .severity = "FATAL", .sqlstate = sqlstate, .message = message, .offset = -1};
+    sl_wire_put_error(session->wire, 'E', &error);
+    return send_last(session);
+}
+
+bool sl_fatal_limit(sl_session *session, sl_limit limit) {
+    const sl_refusal refusal = sl_limit_refuse(limit, session->wire->owner);
+    return sl_fatal(session, refusal.sqlstate, refusal.message);
+}
+
+bool sl_fatal_status(sl_session *session, sl_status status) {
+    (void)sl_refuse_as(session, sl_sqlite_code(status), NULL, sl_message());
+    sl_put_error(session, "FATAL");
+    return send_last(session);
 }

@@ -20,11 +20,10 @@ static bool fill_statement(sl_session *session, sl_statement *statement, const c
     if (!statement->name || !statement->sql || statement->parameter_types.failed)
         return sl_refuse_status(session, sl_fail_nomem());
     const char *tail = "";
-    if (!sl_compile(session, sql, &statement->compiled, &tail))
+    if (!sl_compile(session, sql, &statement->command, &statement->compiled, &tail))
         return false;
     if (sl_token_first(tail).size > 0)
         return sl_refuse(session, "42P14", "a prepared statement is one statement, not several");
-    statement->command = sl_command_of(sql);
     return sl_count_parameters(session, statement);
 }
 
@@ -59,6 +58,7 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
 static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *statement,
                         const char *name, sl_reader *body) {
     portal->command = statement->command;
+    session->transaction.kind = portal->command.kind;
     portal->shape = statement->shape;
     portal->formats = sl_meter_writer();
     portal->name = sl_meter_copy(name);
@@ -72,7 +72,7 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
         portal->compiled = statement->compiled;
         portal->lender = statement;
         statement->borrower = portal;
-    } else if (!sl_compile(session, statement->sql, &portal->compiled, &tail)) {
+    } else if (!sl_compile(session, statement->sql, &portal->command, &portal->compiled, &tail)) {
         return false;
     }
     const sl_reader parameter_formats = get_list(body, 2);
@@ -125,7 +125,7 @@ static bool put_native_facts(sl_session *session, const sl_statement *statement)
     sqlite3_stmt *compiled = statement->compiled;
     const bool reads_only =
         statement->command.kind != SL_COMMAND_CALL && sqlite3_stmt_readonly(compiled);
-    sqlite3_str *facts = sqlite3_str_new(session->db);
+    sqlite3_str *facts = sqlite3_str_new(session->own.db);
     sqlite3_str_appendf(facts, "%d %d", reads_only, sqlite3_stmt_isexplain(compiled));
     for (int i = 1; i <= sqlite3_bind_parameter_count(compiled); i++) {
         const char *name = sqlite3_bind_parameter_name(compiled, i);
@@ -141,6 +141,13 @@ static bool put_native_facts(sl_session *session, const sl_statement *statement)
     return true;
 }
 
+static bool describe_columns(sl_session *session, const sl_portal *portal, uint64_t *shape) {
+    if (portal->command.kind == SL_COMMAND_CALL)
+        return sl_describe_call(session, portal->sql, &portal->formats, shape);
+    *shape = sl_put_columns(session, portal->compiled, &portal->formats);
+    return true;
+}
+
 static bool describe_statement(sl_session *session, sl_statement *statement) {
     if (session->native && !put_native_facts(session, statement))
         return false;
@@ -153,11 +160,9 @@ static bool describe_statement(sl_session *session, sl_statement *statement) {
         sl_put_u32(out, type == SL_PG_UNSPECIFIED ? SL_PG_TEXT : type);
     }
     sl_wire_end(session->wire);
-    const sl_writer no_formats = {0};
-    statement->shape = statement->command.kind == SL_COMMAND_CALL
-                           ? sl_describe_call(session, statement->sql, &no_formats)
-                           : sl_put_columns(session, statement->compiled, &no_formats);
-    return true;
+    const sl_portal unbound = {
+        .command = statement->command, .compiled = statement->compiled, .sql = statement->sql};
+    return describe_columns(session, &unbound, &statement->shape);
 }
 
 bool sl_on_describe(sl_session *session, sl_reader *body) {
@@ -173,13 +178,10 @@ bool sl_on_describe(sl_session *session, sl_reader *body) {
     return statement ? describe_statement(session, statement) : refuse_unknown(session, kind, name);
 }
 
-void sl_finish_describe(sl_session *session) {
+bool sl_finish_describe(sl_session *session) {
     sl_portal *portal = session->describing;
-    if (portal)
-        portal->shape = portal->command.kind == SL_COMMAND_CALL
-                            ? sl_describe_call(session, portal->sql, &portal->formats)
-                            : sl_put_columns(session, portal->compiled, &portal->formats);
     session->describing = NULL;
+    return !portal || describe_columns(session, portal, &portal->shape);
 }
 
 bool sl_on_execute(sl_session *session, sl_reader *body) {
@@ -189,7 +191,8 @@ bool sl_on_execute(sl_session *session, sl_reader *body) {
     const bool describe = portal && portal == session->describing;
     if (describe)
         session->describing = NULL;
-    sl_finish_describe(session);
+    if (!sl_finish_describe(session))
+        return false;
     if (!sl_reader_done(body))
         return sl_refuse_malformed(session, "Execute");
     if (!portal)
@@ -197,7 +200,7 @@ bool sl_on_execute(sl_session *session, sl_reader *body) {
     if (sl_wants_implicit(session, portal)) {
         session->executing = portal;
         session->describe_executing = describe;
-        /* A COPY cannot wait: the messages that follow are its own. */
+        /* What SQLite does not run cannot wait: the messages after a COPY are its own. */
         return portal->compiled || sl_finish_execute(session, false);
     }
     return sl_execute(session, portal, max_rows,

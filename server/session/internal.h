@@ -1,8 +1,9 @@
-/* What the parts of a session share. A function that returns false has queued an error for the
- * client, and the rest of the request is skipped. */
+/* What the parts of a session share. A function that returns false has left an error in the
+ * session, for which the rest of the request is skipped. */
 #pragma once
 
 #include "server/access/procedure.h"
+#include "server/limits/mark.h"
 #include "server/session/session.h"
 #include "server/sql/command.h"
 #include "server/sql/copy_statement.h"
@@ -35,6 +36,7 @@ struct sl_portal {
     const sl_copy *copy;  /* if its rows leave as CopyData */
     sl_writer formats;    /* the 16-bit result formats that the client asked for */
     uint64_t shape;       /* likewise */
+    uint64_t rows;        /* that the latest Execute has sent or loaded */
     bool finished;
     bool aborted; /* by another statement's failure */
 };
@@ -45,20 +47,82 @@ struct sl_kept_procedure {
     sl_procedure procedure;
 };
 
-/* errors.c */
+typedef enum {
+    SL_DESCRIBE_NOTHING,
+    SL_DESCRIBE_ROWS,   /* for a simple query: only if it has columns */
+    SL_DESCRIBE_ALWAYS, /* with NoData if it has none */
+} sl_describe;
+
+/* gate.c: as sl_gate, with a failure as the session's error. */
+SL_MUST_USE bool sl_pass(sl_session *session, sl_urgency urgency);
+
+/* Takes back every reply that has not been cleared. */
+void sl_withdraw(sl_session *session);
+
+uint64_t sl_commits_of(const sl_session *session);
+
+/* errors.c: these two are true only if there is neither a failure nor a mark. */
+SL_MUST_USE bool sl_check(sl_session *session, sl_handle *handle, int sqlite_code);
+SL_MUST_USE bool sl_check_status(sl_session *session, sl_status status);
+
 bool sl_refuse(sl_session *session, const char *sqlstate, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool sl_refuse_status(sl_session *session, sl_status status);
-bool sl_refuse_sqlite(sl_session *session, int code);
 bool sl_refuse_limit(sl_session *session, int code, sl_limit limit);
+bool sl_refuse_malformed(sl_session *session, const char *message_name);
 
 /* With a NULL `sqlstate`, the one that goes with the code. */
 bool sl_refuse_as(sl_session *session, int code, const char *sqlstate, const char *message);
-bool sl_refuse_malformed(sl_session *session, const char *message_name);
 
-/* statements.c */
-SL_MUST_USE bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled,
-                            const char **tail);
+void sl_put_error(sl_session *session, const char *severity);
+void sl_forget_error(sl_session *session);
+
+/* transaction.c: call it before a statement is compiled, and again before it is run. */
+SL_MUST_USE bool sl_may_run(sl_session *session, sl_command_kind kind);
+SL_MUST_USE bool sl_may_write(sl_session *session);
+
+/* Runs a statement that SQLite has compiled, under the rules of this kind of client. */
+SL_MUST_USE bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
+                                  sl_describe describe);
+
+/* Does to the transaction what the session's error calls for. */
+void sl_fail_transaction(sl_session *session);
+
+/* Whether the portal needs an implicit transaction, if the request has more statements. */
+bool sl_wants_implicit(const sl_session *session, const sl_portal *portal);
+SL_MUST_USE bool sl_begin_implicit(sl_session *session);
+
+/* Commits the implicit transaction, if there is one. */
+bool sl_end_implicit(sl_session *session);
+
+/* A unit is several of SQLite's statements that are one to the client, and all or nothing: a
+ * savepoint if the handle is in a transaction, and else a transaction of its own. */
+typedef struct {
+    sl_handle *handle;
+    sl_tx_state outer;
+    bool begun;
+} sl_unit;
+
+/* End it whatever the result. It is kept if `done` is true, and undone if not. */
+SL_MUST_USE bool sl_begin_unit(sl_session *session, sl_unit *unit, sl_handle *handle,
+                               bool takes_turn);
+SL_MUST_USE bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done);
+
+void sl_assert_transaction(const sl_session *session);
+
+/* guards.c: call it before a statement changes rows. `guard` keeps the schema that was looked at,
+ * and is for the caller to finalize once the statement has run, or if a transaction keeps that. */
+SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
+
+/* Call it before a procedure runs on the session's own handle. */
+SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
+
+/* traces.c: returns once the session's traces are anchored, unless it has the turn itself. */
+SL_RESULT sl_record_traces(sl_session *session);
+
+/* statements.c: `compiled` is left NULL if the session carries the statement out itself. */
+SL_MUST_USE bool sl_compile(sl_session *session, const char *sql, sl_command *command,
+                            sqlite3_stmt **compiled, const char **tail);
 
 /* Compiles SQLite's own SQL, with the user's rights. */
 SL_MUST_USE bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled,
@@ -69,7 +133,10 @@ void sl_statement_close(sl_session *session, sl_statement *statement);
 void sl_portal_close(sl_session *session, sl_portal *portal);
 SL_MUST_USE bool sl_deallocate(sl_session *session, const char *sql);
 
-/* Runs the statements, if any, that the dialect makes of one that compiled to nothing. */
+/* Ends every unfinished statement, since each keeps SQLite on its snapshot. */
+void sl_abort_portals(sl_session *session);
+
+/* Runs the statements that the dialect makes of one. */
 SL_MUST_USE bool sl_run_script(sl_session *session, const char *sql);
 
 /* parameters.c: `body` is a Bind message, at its count of values. */
@@ -90,18 +157,22 @@ typedef struct {
     size_t description_start;
 } sl_columns;
 
-void sl_columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
-                   sl_columns *columns);
-void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns);
-
-/* Both of the above. Returns the shape to hold later rows to. */
+/* Queues a description, and returns the shape to hold later rows to. */
 uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats);
+
+/* Refuses if the portal's columns are no longer those that the client was told of. */
+SL_MUST_USE bool sl_check_shape(sl_session *session, const sl_portal *portal);
+
+/* Queues what comes before the rows, if there are `any`. Call it after the first step, which
+ * compiles the statement again if the schema has changed. */
+SL_MUST_USE bool sl_begin_rows(sl_session *session, sl_portal *portal, sl_describe describe,
+                               bool any, sl_columns *columns);
 
 /* Brings an open description up to date, before it is sent. */
 void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns);
 
-/* A digest of the columns' names and types. Never 0. */
-uint64_t sl_shape_of(sqlite3_stmt *compiled, const sl_columns *columns);
+/* The bytes of a string or a blob; 0 for any other value. */
+size_t sl_size_of_value(sqlite3_value *value);
 
 /* Queues nothing on failure. SL_INVALID if a value does not fit its column. */
 SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *columns);
@@ -110,35 +181,32 @@ SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *c
  * for each. */
 bool sl_is_binary(sl_reader formats, size_t index);
 
-/* execute.c */
-typedef enum {
-    SL_DESCRIBE_NOTHING,
-    SL_DESCRIBE_ROWS,   /* for a simple query: only if it has columns */
-    SL_DESCRIBE_ALWAYS, /* with NoData if it has none */
-} sl_describe;
-
+/* execute.c: carries out a portal of any kind. */
 SL_MUST_USE bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows,
                             sl_describe describe);
 
-SL_MUST_USE bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
-                                  sl_describe describe);
+/* Steps the portal and queues its rows. `code` receives the result of the last step. */
+SL_MUST_USE bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows,
+                              sl_describe describe, int *code);
 
-/* Runs SQL that the client did not send, and tells the client only of a failure. */
-SL_MUST_USE bool sl_run_own(sl_session *session, const char *sql);
-bool sl_complete(sl_session *session, const sl_command *command, uint64_t rows);
+/* The first is sqlite3_step, for sl_check. The second steps to the end, and drops any rows. */
+int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
+SL_MUST_USE bool sl_step_all(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
 
-/* Outside a transaction, waits until all that the session has seen is anchored. In the oblivious
- * mode it pads the statement's accesses, inside one too. */
-SL_RESULT sl_settle(sl_session *session);
-SL_RESULT sl_settle_connection(sqlite3 *db);
+/* Runs one statement of the server's own. */
+SL_MUST_USE bool sl_run_own(sl_session *session, sl_handle *handle, const char *sql);
 
-/* An unfinished statement would keep SQLite on a snapshot that may never be anchored. */
-void sl_abort_portals(sl_session *session);
+/* Tells the back end that a statement has ended on the session's own handle. */
+SL_MUST_USE bool sl_end_statement(sl_session *session);
+
+/* Queues the end of a portal's reply: that it is suspended, if `code` is SQLITE_ROW. */
+bool sl_complete(sl_session *session, const sl_portal *portal, int code);
+void sl_report_changes(sl_session *session);
 
 /* call.c */
-SL_MUST_USE bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled,
-                                 const char **tail);
-uint64_t sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats);
+SL_MUST_USE bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled);
+SL_MUST_USE bool sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats,
+                                  uint64_t *shape);
 SL_MUST_USE bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe);
 
 /* procedures.c: takes the one that is compiled on `db`, or else looks it up. Return it whatever the
@@ -150,30 +218,8 @@ void sl_drop_procedure(sl_session *session, sl_token name);
 void sl_drop_procedures(sl_session *session);
 
 /* copy.c */
-SL_MUST_USE bool sl_run_copy(sl_session *session, const sl_portal *portal);
+SL_MUST_USE bool sl_run_copy(sl_session *session, sl_portal *portal);
 void sl_put_copy_start(sl_session *session, const sl_copy *copy, sqlite3_stmt *compiled);
-
-/* transaction.c: sl_run_statement, under each kind of client's rules. */
-bool sl_run_native(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe);
-bool sl_run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_rows,
-                        sl_describe describe);
-
-SL_MUST_USE bool sl_may_write(sl_session *session);
-
-/* Whether the portal needs an implicit transaction, if the request has more statements. */
-bool sl_wants_implicit(const sl_session *session, const sl_portal *portal);
-SL_MUST_USE bool sl_begin_implicit(sl_session *session);
-
-/* Commits or rolls back the implicit transaction, if there is one. False unless `commit` is true
- * and has been carried out. */
-bool sl_end_implicit(sl_session *session, bool commit);
-
-/* Before a statement is compiled or run, and after each error. */
-void sl_note_statement(sl_session *session, sl_command_kind kind);
-void sl_note_error(sl_session *session, int sqlite_code);
-
-/* Whether a statement of this kind may run in a transaction that has failed. */
-SL_MUST_USE bool sl_may_follow_failure(sl_session *session, sl_command_kind kind);
 
 /* simple.c and extended.c: one for each message. */
 bool sl_on_query(sl_session *session, sl_reader *body);
@@ -184,7 +230,7 @@ bool sl_on_execute(sl_session *session, sl_reader *body);
 bool sl_on_close(sl_session *session, sl_reader *body);
 
 /* extended.c: answers a waiting Describe, if there is one. */
-void sl_finish_describe(sl_session *session);
+bool sl_finish_describe(sl_session *session);
 
 /* Runs a waiting Execute, if there is one. */
 SL_MUST_USE bool sl_finish_execute(sl_session *session, bool last);

@@ -56,14 +56,19 @@ static bool bind_all(sl_session *session, const sl_statement *statement, sqlite3
         (void)sl_get_slice(&types, 4 * n);
         const uint32_t type = sl_get_u32(&types);
         const bool binary = sl_is_binary(formats, n);
+        const bool in_hex = !session->native && !binary && type == SL_PG_BYTEA;
+        const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
+        if (most < SL_VALUE_MAX_BYTES &&
+            values[n].left > (in_hex ? 2 * most + 2 : most + session->native))
+            return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_VALUE_SIZE);
         const int code = session->native ? bind_native(compiled, i, values[n])
                                          : sl_bind_value(compiled, i, type, binary, values[n]);
         if (code == SL_BAD_VALUE)
             return sl_refuse(session, binary ? "22P03" : "22P02",
                              "parameter %zu, as %s type %u, is malformed or has no equal in SQLite",
                              n + 1, binary ? "binary" : "text of", type);
-        if (code != SQLITE_OK)
-            return sl_refuse_sqlite(session, code);
+        if (!sl_check(session, &session->own, code))
+            return false;
     }
     return true;
 }

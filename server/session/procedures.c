@@ -66,7 +66,7 @@ void sl_return_procedure(sl_session *session, sl_kept_procedure *kept) {
     /* On their own connection users can read statements from sqlite_stmt, and only an owner may
      * see a definition. And the host would see which calls need not read the catalog. */
     if (!kept || !kept->db || sl_instance_charter(session->instance)->oblivious ||
-        (kept->db == session->db && session->user.role != SL_ROLE_OWNER)) {
+        (kept->db == session->own.db && session->user.role != SL_ROLE_OWNER)) {
         drop(kept);
         return;
     }

@@ -6,8 +6,8 @@
 
 #define FNV_PRIME UINT64_C(0x100000001b3)
 
-void sl_columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
-                   sl_columns *columns) {
+static void columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
+                       sl_columns *columns) {
     columns->count = SL_MIN(sqlite3_column_count(compiled), SL_COLUMNS_MAX);
     columns->open = false;
     for (int i = 0; i < columns->count; i++) {
@@ -36,18 +36,8 @@ static void infer(sl_columns *columns, int i, int held) {
                                                                                     : SL_PG_TEXT;
 }
 
-void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns) {
-    sl_writer *out = &session->wire->out;
-    const size_t end = out->size;
-    if (columns->open && !out->failed) {
-        out->size = columns->description_start; /* its length stays the same */
-        sl_put_description(session, compiled, columns);
-        out->size = end;
-    }
-    columns->open = false;
-}
-
-uint64_t sl_shape_of(sqlite3_stmt *compiled, const sl_columns *columns) {
+/* A digest of the columns' names and types. It is never 0. */
+static uint64_t shape_of(sqlite3_stmt *compiled, const sl_columns *columns) {
     uint64_t hash = (uint64_t)columns->count; /* FNV-1a: it guards against accidents only */
     for (int i = 0; i < columns->count; i++) {
         hash = (hash ^ (uint64_t)type_at(columns, i) << 8) * FNV_PRIME;
@@ -57,7 +47,8 @@ uint64_t sl_shape_of(sqlite3_stmt *compiled, const sl_columns *columns) {
     return hash | 1;
 }
 
-void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_columns *columns) {
+static void put_description(sl_session *session, sqlite3_stmt *compiled,
+                            const sl_columns *columns) {
     if (columns->count == 0) {
         sl_wire_put_empty(session->wire, 'n');
         return;
@@ -78,12 +69,53 @@ void sl_put_description(sl_session *session, sqlite3_stmt *compiled, const sl_co
     sl_wire_end(session->wire);
 }
 
+void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns) {
+    sl_writer *out = &session->wire->out;
+    const size_t end = out->size;
+    if (columns->open && !out->failed) {
+        out->size = columns->description_start; /* its length stays the same */
+        put_description(session, compiled, columns);
+        out->size = end;
+    }
+    columns->open = false;
+}
+
 uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats) {
     sl_columns columns;
-    sl_columns_of(session, compiled, formats, &columns);
-    sl_put_description(session, compiled, &columns);
+    columns_of(session, compiled, formats, &columns);
+    put_description(session, compiled, &columns);
     return session->native ? 0
-                           : sl_shape_of(compiled, &columns); /* native values say their own type */
+                           : shape_of(compiled, &columns); /* native values say their own type */
+}
+
+bool sl_check_shape(sl_session *session, const sl_portal *portal) {
+    if (portal->shape == 0)
+        return true;
+    sl_columns columns;
+    columns_of(session, portal->compiled, &portal->formats, &columns);
+    return portal->shape == shape_of(portal->compiled, &columns) ||
+           sl_refuse(session, "0A000", "cached plan must not change result type");
+}
+
+bool sl_begin_rows(sl_session *session, sl_portal *portal, sl_describe describe, bool any,
+                   sl_columns *columns) {
+    columns_of(session, portal->compiled, &portal->formats, columns);
+    if (portal->copy) {
+        sl_put_copy_start(session, portal->copy, portal->compiled);
+    } else if (describe == SL_DESCRIBE_ALWAYS || (describe && columns->count > 0)) {
+        /* Types that an earlier description has promised cannot be inferred. */
+        columns->open =
+            portal->shape == 0 && memchr(columns->inferred, true, (size_t)columns->count);
+        columns->description_start = session->wire->out.size;
+        portal->shape = 0;
+        put_description(session, portal->compiled, columns);
+    }
+    return !any || sl_check_shape(session, portal);
+}
+
+size_t sl_size_of_value(sqlite3_value *value) {
+    const int held = sqlite3_value_type(value);
+    return held == SQLITE_TEXT || held == SQLITE_BLOB ? (size_t)sqlite3_value_bytes(value) : 0;
 }
 
 static void put_native(sl_writer *out, sqlite3_value *value) {
@@ -143,6 +175,13 @@ static sl_status put_data_row(sl_session *session, sqlite3_stmt *compiled, sl_co
 }
 
 sl_status sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *columns) {
+    const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
+    for (int i = 0; most < SL_VALUE_MAX_BYTES && i < columns->count; i++)
+        if (sl_size_of_value(sqlite3_column_value(portal->compiled, i)) > most)
+            sl_mark_limit(SL_LIMIT_VALUE_SIZE);
+    if (sl_marked())
+        return sl_marked()->status;
+
     const size_t start = session->wire->out.size;
     sl_status status = SL_OK;
     if (portal->copy)
@@ -150,7 +189,7 @@ sl_status sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *c
     else
         status = put_data_row(session, portal->compiled, columns);
     sl_wire_end(session->wire);
-    if (session->wire->out.failed)
+    if (session->wire->out.failed || sl_marked()) /* SQLite gives NULL for what it cannot convert */
         status = sl_fail(SL_NOMEM, "a row is too large to send");
     if (status != SL_OK)
         sl_wire_rewind(session->wire, start);

@@ -1,4 +1,5 @@
 /* A session's loop over messages, and its end. */
+#include "server/catalog/settings.h"
 #include "server/session/internal.h"
 
 #include <inttypes.h>
@@ -18,78 +19,94 @@ static void report_position(sl_session *session) {
     sl_wire_put_parameter(session->wire, "sealite.position", text);
 }
 
-static void fail_request(sl_session *session) {
-    session->skipping = true;
-    (void)sl_end_implicit(session, false);
+/* Ends each message. Its replies go to the gate, and any error to the client, but only once the
+ * transaction has been dealt with and the gate has had its say. */
+static void conclude(sl_session *session, sl_urgency urgency) {
+    if (!session->error.code && sl_pass(session, urgency))
+        return;
+    sl_fail_transaction(session);
+    if (sl_pass(session, SL_SEND_LATER))
+        sl_report_changes(session);
+    if (session->request != SL_REQUEST_FAILED)
+        sl_put_error(session, "ERROR");
+    session->request = SL_REQUEST_FAILED;
+    session->executing = session->describing = NULL;
+    sl_forget_error(session);
+    sl_mark_clear(); /* it can only be of an error's text that found no memory */
+    session->wire->broken |= sl_gate(session, urgency) != SL_OK;
+}
+
+/* The traces of calls that failed inside the client's transaction. Its user may read everything,
+ * so nothing need be withheld if they cannot be recorded yet. */
+static void record_late_traces(sl_session *session) {
+    if (session->traces.size > 0)
+        sl_ignore(sl_record_traces(session));
 }
 
 static void put_ready(sl_session *session) {
-    (void)sl_end_implicit(session, !session->wire->broken); /* else statements were left out */
-    const bool open =
-        session->in_transaction || (session->db && !sqlite3_get_autocommit(session->db));
+    if (!session->wire->broken) /* else statements were left out */
+        (void)sl_end_implicit(session);
+    conclude(session, SL_SEND_LATER);
+    const sl_tx_state state = session->transaction.state;
     /* As in PostgreSQL, a portal ends with its transaction. A native client's is more like an
      * unfinished SQLite statement. */
-    while (!session->native && !open && session->portals)
+    while (!session->native && state == SL_TX_NONE && session->portals)
         sl_portal_close(session, session->portals);
     if (session->native)
         sl_portal_close(session, sl_portal_find(session, ""));
+    sl_mark_clear(); /* every answer has been given before they were closed */
+    if (state == SL_TX_NONE)
+        record_late_traces(session);
     /* The position counts everybody's commits. */
     if (session->native && session->store && sl_user_has_sql(&session->user))
         report_position(session);
 
     if (sl_meter_is_tight()) {
         sl_drop_procedures(session);
-        if (session->db)
-            (void)sqlite3_db_release_memory(session->db);
-        if (session->definer_db)
-            (void)sqlite3_db_release_memory(session->definer_db);
+        if (session->own.db)
+            (void)sqlite3_db_release_memory(session->own.db);
+        if (session->definer.db)
+            (void)sqlite3_db_release_memory(session->definer.db);
     }
 
-    sl_put_u8(sl_wire_begin(session->wire, 'Z'), session->failed ? 'E' : open ? 'T' : 'I');
+    const char status = state == SL_TX_NONE ? 'I' : state == SL_TX_FAILED ? 'E' : 'T';
+    sl_put_u8(sl_wire_begin(session->wire, 'Z'), (uint8_t)status);
     sl_wire_end(session->wire);
-    sl_wire_flush(session->wire);
-    session->skipping = false;
-    session->idle = true;
+    session->wire->broken |= sl_gate(session, SL_SEND_NOW) != SL_OK;
+    session->request = SL_REQUEST_NONE;
 }
 
-static bool refuse_unread(sl_session *session, sl_limit limit) {
-    if (limit == SL_LIMIT_NONE)
-        return sl_refuse_status(session, sl_fail_nomem());
-    return sl_refuse_limit(session, limit == SL_LIMIT_MESSAGE_SIZE ? SQLITE_TOOBIG : SQLITE_NOMEM,
-                           limit);
-}
-
-/* False if the connection should end. `body` is NULL if `limit` kept it from being read. */
-static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_limit limit) {
-    static bool (*const extended[UINT8_MAX + 1])(sl_session *, sl_reader *) = {
-        ['P'] = sl_on_parse,   ['B'] = sl_on_bind,  ['D'] = sl_on_describe,
-        ['E'] = sl_on_execute, ['C'] = sl_on_close,
+/* False if the connection should end. `received` says why there is no `body`, if there is none. */
+static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_status received) {
+    static bool (*const handlers[UINT8_MAX + 1])(sl_session *, sl_reader *) = {
+        ['Q'] = sl_on_query,    ['P'] = sl_on_parse,   ['B'] = sl_on_bind,
+        ['D'] = sl_on_describe, ['E'] = sl_on_execute, ['C'] = sl_on_close,
     };
-    if (!sl_finish_execute(session, type == 'S'))
-        fail_request(session);
-    if (type != 'E')
-        sl_finish_describe(session);
-    if (extended[type]) {
-        if (!session->skipping &&
-            !(body ? extended[type](session, body) : refuse_unread(session, limit)))
-            fail_request(session);
-    } else if (type == 'S') {
-        put_ready(session);
-    } else if (type == 'Q' && !session->skipping) {
-        if (!(body ? sl_on_query(session, body) : refuse_unread(session, limit)))
-            fail_request(session);
-        put_ready(session);
-    } else if (!type || !strchr("QHdcf", type)) { /* the last three are what a failed COPY left */
-        return type != 'X' && sl_wire_fatal(session->wire, "08P01", "unsupported type of message");
+    if (session->executing || (session->describing && type != 'E')) {
+        if (sl_finish_execute(session, type == 'S'))
+            (void)sl_finish_describe(session);
+        conclude(session, SL_SEND_LATER);
     }
-    if (type == 'H' || !body || sl_wire_is_due(session->wire))
-        sl_wire_flush(session->wire);
+    const bool handled = handlers[type] && session->request != SL_REQUEST_FAILED;
+    if (handled && received == SL_OK) {
+        (void)handlers[type](session, body);
+    } else if (handled) {
+        session->transaction.kind = SL_COMMAND_OTHER;
+        (void)(received == SL_FULL ? sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE)
+                                   : sl_refuse_status(session, received));
+    } else if (!handlers[type] && !(type && strchr("SHdcf", type))) { /* a failed COPY leaves dcf */
+        return type != 'X' && sl_fatal(session, "08P01", "unsupported type of message");
+    }
+    const bool ends = type == 'S' || (type == 'Q' && handled);
+    conclude(session, !ends && (type == 'H' || received != SL_OK) ? SL_SEND_NOW : SL_SEND_LATER);
+    if (ends)
+        put_ready(session);
     return true;
 }
 
 static bool holds_anything(const sl_session *session) {
-    return session->db && (!sqlite3_get_autocommit(session->db) ||
-                           sqlite3_txn_state(session->db, "main") != SQLITE_TXN_NONE);
+    sqlite3 *db = session->own.db;
+    return db && (!sqlite3_get_autocommit(db) || sqlite3_txn_state(db, "main") != SQLITE_TXN_NONE);
 }
 
 static bool serve_message(sl_session *session) {
@@ -97,48 +114,56 @@ static bool serve_message(sl_session *session) {
     sl_reader body;
     const sl_status status = sl_wire_receive(session->wire, &type, &body);
     if (status == SL_INVALID)
-        return sl_wire_fatal(session->wire, "08P01", sl_message());
-    if (session->idle) { /* any cancellation was meant for an earlier request */
+        return sl_fatal(session, "08P01", sl_message());
+    const bool idle = session->request == SL_REQUEST_NONE;
+    if (idle) { /* any cancellation was meant for an earlier request */
         session->cancelled_by = SL_LIMIT_NONE;
         session->cancelled = false;
+        session->request = SL_REQUEST_RUNNING;
     }
     /* A dismissed session starts nothing, but finishes its reply: it may have committed. */
-    if (status == SL_IO || session->evicted ||
-        (session->dismissal && (session->idle || type != 'S')))
+    if (status == SL_IO || session->evicted || (session->dismissal && (idle || type != 'S')))
         return false;
-    session->idle = false;
 
-    const sl_limit metered = sl_meter_take_refusal();
     if (!session->holding.current)
         sl_span_begin(&session->holding);
     sl_span_begin(&session->statement);
-    const bool open = dispatch(session, type, status == SL_OK ? &body : NULL,
-                               status == SL_FULL ? SL_LIMIT_MESSAGE_SIZE : metered);
+    const bool open = dispatch(session, type, &body, status);
     sl_span_end(&session->statement);
     if (!holds_anything(session))
         sl_span_end(&session->holding);
     return open;
 }
 
+/* Until the session runs, neither a revocation nor a new setting could have found it. */
+static sl_status catch_up(sl_session *session) {
+    const sl_charter *charter = sl_instance_charter(session->instance);
+    SL_TRY(sl_user_check(charter, session->store, &session->user));
+    bool enforced = false;
+    if (session->store)
+        SL_TRY(sl_setting_read(session->store, SL_SETTING_FOREIGN_KEYS, &enforced));
+    if (enforced)
+        sl_database_enforce_keys(&session->own.access);
+    return SL_OK;
+}
+
 void sl_session_run(sl_session *session) {
-    /* Until now a revocation could not have found this session. */
-    const sl_status current =
-        sl_user_check(sl_instance_charter(session->instance), session->store, &session->user);
+    const sl_status current = catch_up(session);
     if (current != SL_OK) {
-        (void)sl_refuse_connection(session, current);
+        (void)sl_fatal_status(session, current);
         return;
     }
     put_ready(session);
     if (session->store && sl_instance_charter(session->instance)->oblivious)
-        session->wire->reply_budget = &session->hint.reply_budget;
+        session->wire->reply_budget = &session->own.hint.reply_budget;
     while (!session->wire->broken && serve_message(session)) {
     }
 }
 
 void sl_session_cancel(sl_session *session) {
     session->cancelled = true;
-    if (session->db)
-        sqlite3_interrupt(session->db);
+    if (session->own.db)
+        sqlite3_interrupt(session->own.db);
 }
 
 void sl_session_dismiss(sl_session *session, sl_limit why) {
@@ -161,10 +186,15 @@ void sl_session_end(sl_session *session) {
     while (session->statements)
         sl_statement_close(session, session->statements);
     sl_drop_procedures(session);
-    session->wire->reply_budget = NULL;
+    sqlite3_close(session->own.db);
+    sqlite3_close(session->definer.db);
+    session->own.db = session->definer.db = NULL;
+    session->transaction = (sl_transaction){0};
+    record_late_traces(session);
+    sl_withdraw(session);
+    sl_forget_error(session);
+    sl_mark_clear();
+    sl_writer_free(&session->traces);
     sl_writer_free(&session->trigger);
-    sqlite3_close(session->db);
-    sqlite3_close(session->definer_db);
-    session->db = session->definer_db = NULL;
     sl_user_free(&session->user);
 }

@@ -1,71 +1,101 @@
-/* One authenticated client, from its start-up message to its last. */
+/* One authenticated client, from its start-up message to its last. docs/internals/sessions.md
+ * explains the design, which rests on three rules:
+ *
+ * 1. The transaction is in one enumerated state, and only transaction.c moves it.
+ * 2. Every byte for the client leaves through sl_gate, which decides by that state whether the
+ *    byte may go, must wait, or is withdrawn.
+ * 3. A failure that the host can cause marks the thread, and a marked statement ends in an error,
+ *    whatever SQLite made of it. */
 #pragma once
 
 #include "server/engine/database.h"
 #include "server/instance/instance.h"
+#include "server/session/transaction.h"
 #include "server/wire/wire.h"
 
 typedef struct sl_statement sl_statement;
 typedef struct sl_portal sl_portal;
 typedef struct sl_kept_procedure sl_kept_procedure;
 
+/* A connection to SQLite, with what its authorizer and its VFS go by. */
+typedef struct {
+    sqlite3 *db;
+    sl_access access;
+    sl_vfs_hint hint;
+    const char *procedure; /* the name of the one that is running on it, or NULL */
+} sl_handle;
+
+/* The replies that have been queued, in their order: the cleared ones at the start of the wire's
+ * buffer or else the held ones in a file, and then the rest of that buffer. */
+typedef struct {
+    size_t cleared_bytes; /* may leave in any state, and are never withdrawn */
+    sqlite3_file *held;   /* a temporary file, or NULL */
+    int64_t held_bytes;
+    uint64_t commits; /* how many the session had made when replies were last cleared */
+} sl_outbox;
+
+/* An error waits here until the transaction has been dealt with, and a graver one may replace it.
+ */
+typedef struct {
+    int code; /* SQLite's extended code, or 0 if no error waits */
+    char sqlstate[6];
+    sl_writer message;
+    int offset;   /* in the statement, or -1 */
+    bool marked;  /* it was made from a mark */
+    bool by_host; /* the host can cause it at will */
+} sl_error;
+
 typedef struct sl_session {
-    /* Set by the caller before sl_session_start. */
+    /* The caller sets these before sl_session_start. */
     sl_wire *wire;
     sl_instance *instance;
     sl_user user;    /* sl_session_end frees it */
     sl_store *store; /* NULL if the client was not shown the serving certificate */
     uint64_t cancel_key;
-    void (*evict)(const uint8_t *key_hash); /* calls sl_session_evict for all of a user's */
+    void (*evict)(const uint8_t *key_hash); /* ends a user's sessions; NULL is all but owners' */
     sl_status (*administer)(struct sl_session *session, const char *command); /* SEALITE ... */
 
+    /* The client's options, from its start-up message. */
     bool native;
-    sqlite3 *db;
-    sl_access access;
-    sqlite3 *definer_db; /* for procedures, from the first on */
-    sl_access definer_access;
-    sl_vfs_hint hint;
-    atomic_bool cancelled; /* ends a wait for the writer's turn */
-    atomic_bool evicted;   /* it must commit nothing more, and end */
+    bool psql;
+    bool guarded;         /* an error that the host can cause fails a native transaction */
+    bool atomic_requests; /* a PostgreSQL client's request is one transaction */
 
-    /* Shared with the watcher. */
-    sl_span statement;             /* each message, and each statement in one */
-    sl_span holding;               /* for as long as it may have a snapshot or a transaction */
+    sl_handle own;     /* runs the client's SQL */
+    sl_handle definer; /* runs procedures, out of that SQL's reach; it opens at the first CALL */
+    sl_transaction transaction;
+    sl_outbox outbox;
+    sl_error error;
+    sl_writer traces; /* the names of procedures whose failure has yet to be recorded */
+
+    /* Other threads read or set these. */
+    atomic_bool cancelled;         /* ends a statement, or a wait for the writer's turn */
+    atomic_bool evicted;           /* the session must commit nothing more, and end */
+    sl_span statement;             /* times each message, and each statement in one */
+    sl_span holding;               /* lasts for as long as it may have a snapshot */
     _Atomic sl_limit cancelled_by; /* the limit behind `cancelled`, if any */
     _Atomic sl_limit dismissal;    /* why it is to end */
 
+    /* A request is the messages up to a Sync, or one simple query. */
+    enum {
+        SL_REQUEST_NONE, /* the last message sent was ReadyForQuery */
+        SL_REQUEST_RUNNING,
+        SL_REQUEST_FAILED, /* the client has its error, and the rest of the request is skipped */
+    } request;
+    sl_portal *describing; /* its Describe waits to see whether an Execute follows */
+    sl_portal *executing;  /* a write that waits to see whether Sync follows */
+    bool describe_executing;
+    uint64_t copy_line; /* of the row that COPY is loading, or 0 */
+    sl_writer trigger;  /* as much of a CREATE TRIGGER as psql has sent */
+
     sl_statement *statements;
     sl_portal *portals;
-    sl_kept_procedure *procedures;
-    uint64_t catalog_version; /* that those are from */
     unsigned named_statements;
     unsigned named_portals;
-    sl_portal *describing; /* its Describe waits to see whether an Execute follows */
-    bool idle;             /* the last message sent was ReadyForQuery */
-    bool skipping;         /* after an error, until the next Sync */
+    sl_kept_procedure *procedures;
+    uint64_t catalog_version; /* that those procedures are from */
 
-    uint64_t copy_line; /* of the row that COPY is loading, or 0 */
-    size_t error_start; /* where the latest error begins among the waiting messages */
-
-    bool in_transaction; /* as the client sees it, where SQLite may have rolled back already */
-    bool failed;         /* after an error, until that transaction is ended */
-
-    /* For PostgreSQL's clients only. */
-    bool psql;
-    sl_writer trigger;    /* as much of a CREATE TRIGGER as psql has sent */
-    sl_portal *executing; /* a write that waits to see whether Sync follows */
-    bool describe_executing;
-    bool atomic_requests;
-    bool implicit;  /* SQLite is in a transaction that ends with the request */
-    bool read_only; /* by BEGIN READ ONLY */
-    bool wrote;     /* in the transaction */
-    bool eager;     /* after a conflict: its transactions queue before they read */
-
-    /* For native clients only. */
-    bool guarded;  /* an error that the host can cause fails the transaction */
-    bool at_stake; /* the statement at hand begins a transaction, or may write in one */
-    bool matters;  /* it runs in a transaction that has written, or is `begun` */
-    bool begun;    /* the transaction comes from BEGIN */
+    /* What a native client was last told. */
     sqlite3_int64 reported_changes[3];
     uint64_t reported_sequence;
 } sl_session;
@@ -73,11 +103,25 @@ typedef struct sl_session {
 /* Takes the name and value pairs of the start-up message. On failure the client has been told. */
 bool sl_session_start(sl_session *session, sl_reader parameters);
 
-/* Sends the error that ends the connection, and returns false. */
-bool sl_refuse_connection(sl_session *session, sl_status status);
-
 /* Serves messages until the connection ends. */
 void sl_session_run(sl_session *session);
+
+/* Rolls back whatever is open, and frees it all. The gate still works afterwards. */
+void sl_session_end(sl_session *session);
+
+typedef enum {
+    SL_SEND_LATER, /* the replies need only leave once there are many */
+    SL_SEND_NOW,   /* the client is waiting for them */
+} sl_urgency;
+
+/* The gate: deals with the replies in the wire's buffer as the transaction's state allows. If it
+ * fails, those that were not cleared before have been withdrawn. */
+SL_RESULT sl_gate(sl_session *session, sl_urgency urgency);
+
+/* Each sends the error that ends the connection, and returns false. They work before the start. */
+bool sl_fatal(sl_session *session, const char *sqlstate, const char *message);
+bool sl_fatal_limit(sl_session *session, sl_limit limit);
+bool sl_fatal_status(sl_session *session, sl_status status);
 
 /* Cancels the running statement. For other threads, between sl_session_start and _end. */
 void sl_session_cancel(sl_session *session);
@@ -85,16 +129,10 @@ void sl_session_cancel(sl_session *session);
 /* Likewise, and ends the session after its request. The caller ends the wait for a message. */
 void sl_session_dismiss(sl_session *session, sl_limit why);
 
-uint64_t sl_session_limit(const sl_session *session, sl_limit limit);
-
 /* Cancels, and for good. The caller closes the socket. */
 void sl_session_evict(sl_session *session);
 
-/* The connection on which procedures are compiled and run. */
-SL_RESULT sl_session_definer(sl_session *session, sqlite3 **db);
+uint64_t sl_session_limit(const sl_session *session, sl_limit limit);
 
-/* Opens a connection for this session. */
-SL_RESULT sl_session_connect(sl_session *session, sl_access *access, sqlite3 **db);
-
-/* Rolls back whatever is open, and frees it all. */
-void sl_session_end(sl_session *session);
+/* Opens the definer's handle if need be, and sets the budgets that a procedure runs under. */
+SL_RESULT sl_session_definer(sl_session *session);

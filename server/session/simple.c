@@ -6,8 +6,8 @@
 #define TRIGGER_VERBS "select values with insert replace update delete end"
 
 static bool run_first(sl_session *session, const char *sql, const char **tail) {
-    sl_portal portal = {.command = sl_command_of(sql), .sql = (char *)sql};
-    if (!sl_compile(session, sql, &portal.compiled, tail))
+    sl_portal portal = {.sql = (char *)sql};
+    if (!sl_compile(session, sql, &portal.command, &portal.compiled, tail))
         return false;
     bool done = false;
     if (!session->native && sqlite3_bind_parameter_count(portal.compiled) > 0)
@@ -21,11 +21,9 @@ static bool run_first(sl_session *session, const char *sql, const char **tail) {
 
 static bool run_all(sl_session *session, const char *sql) {
     do {
-        if (!run_first(session, sql, &sql))
+        if (!run_first(session, sql, &sql) || !sl_pass(session, SL_SEND_LATER))
             return false;
-        if (sl_wire_is_due(session->wire))
-            sl_wire_flush(session->wire);
-    } while (sl_token_first(sql).size > 0 && !session->wire->broken);
+    } while (sl_token_first(sql).size > 0);
     return true;
 }
 
@@ -66,7 +64,9 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
     sl_portal_close(session, sl_portal_find(session, ""));
     if (sl_token_is(sl_token_first(sql), "sealite")) {
         const sl_status status = session->administer(session, sql);
-        return status == SL_OK || sl_refuse_status(session, status);
+        if (status == SL_OK)
+            sl_mark_clear(); /* the act has been carried out, and no SQL made its reply */
+        return sl_check_status(session, status);
     }
     const sl_writer message = session->wire->in; /* a COPY's data must not overwrite it */
     session->wire->in = sl_meter_writer();

@@ -1,4 +1,4 @@
-/* The start-up message: the client's options, and whether this copy may serve it. */
+/* A session's start: the client's options, whether this copy may serve it, and its handles. */
 #include "server/session/internal.h"
 
 #include <ctype.h>
@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define BUSY_TIMEOUT_DEFAULT_MS 30000
+#define STEPS_BETWEEN_CHECKS 1000
 
 /* What clients read at start-up to learn how to talk to this server. */
 static const char *const server_parameters[][2] = {
@@ -61,10 +62,10 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
         session->atomic_requests = value != 0;
     } else if (skip(at, "fresh_reads=")) {
         valid = read_number(at, &value);
-        session->hint.fresh_reads = value != 0;
+        session->own.hint.fresh_reads = value != 0;
     } else if (skip(at, "busy_timeout_ms=")) {
         valid = read_number(at, &value);
-        session->hint.patience.timeout_ms = (uint32_t)SL_MIN(value, UINT32_MAX);
+        session->own.hint.patience.timeout_ms = (uint32_t)SL_MIN(value, UINT32_MAX);
     }
     return valid && (**at == '\0' || **at == ' ');
 }
@@ -73,18 +74,38 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
 static bool read_options(sl_session *session, const char *options, sl_position *seen) {
     for (const char *at = strstr(options, "sealite."); at; at = strstr(at, "sealite."))
         if (!skip(&at, "sealite.") || !read_option(session, &at, seen))
-            return sl_wire_fatal(session->wire, "22023",
-                                 "a sealite option is unknown or malformed");
+            return sl_fatal(session, "22023", "a sealite option is unknown or malformed");
     return true;
 }
 
-static int is_evicted(void *session) {
-    return ((sl_session *)session)->evicted;
+static sl_status open_handle(sl_session *session, sl_handle *handle) {
+    handle->access = (sl_access){.user = &session->user,
+                                 .as_definer = handle == &session->definer,
+                                 .evicted = &session->evicted};
+    return sl_database_connect(&handle->hint, &handle->access, &handle->db);
 }
 
-sl_status sl_session_connect(sl_session *session, sl_access *access, sqlite3 **db) {
-    SL_TRY(sl_database_connect(&session->hint, access, db));
-    sqlite3_commit_hook(*db, is_evicted, session);
+static int is_cancelled(void *session) {
+    return ((sl_session *)session)->cancelled;
+}
+
+sl_status sl_session_definer(sl_session *session) {
+    sl_vfs_hint *hint = &session->definer.hint;
+    const uint64_t commits = hint->commits;
+    *hint = session->own.hint;
+    hint->commits = commits;
+    /* Whoever could not do the same by SQL may ask for more padding, but their pragmas must not
+     * decide whether a procedure succeeds. */
+    if (!sl_user_writes_all(&session->user)) {
+        const sl_charter *charter = sl_instance_charter(session->instance);
+        hint->terms.budget = SL_MAX(hint->terms.budget, charter->budget);
+        hint->terms.allowance = charter->budget ? charter->budget : UINT32_MAX;
+        hint->reply_budget = charter->reply_budget;
+    }
+    if (session->definer.db)
+        return SL_OK;
+    SL_TRY(open_handle(session, &session->definer));
+    sqlite3_progress_handler(session->definer.db, STEPS_BETWEEN_CHECKS, is_cancelled, session);
     return SL_OK;
 }
 
@@ -93,17 +114,16 @@ static sl_status open_database(sl_session *session, const sl_position *seen) {
     if (seen->sequence != 0 && sl_user_has_sql(&session->user)) /* others are told no position */
         SL_TRY(sl_store_expect(session->store, seen));
     const sl_charter *charter = sl_instance_charter(session->instance);
-    session->hint.fresh_reads |= charter->multi_party;
-    session->hint.terms.budget = charter->budget;
-    session->hint.reply_budget = charter->reply_budget;
-    session->access.user = &session->user;
-    return sl_session_connect(session, &session->access, &session->db);
+    session->own.hint.fresh_reads |= charter->multi_party;
+    session->own.hint.terms.budget = charter->budget;
+    session->own.hint.reply_budget = charter->reply_budget;
+    return open_handle(session, &session->own);
 }
 
 bool sl_session_start(sl_session *session, sl_reader parameters) {
-    session->hint.patience =
+    session->own.hint.patience =
         (sl_patience){.timeout_ms = BUSY_TIMEOUT_DEFAULT_MS, .cancelled = &session->cancelled};
-    session->trigger = sl_meter_writer();
+    session->trigger = session->traces = sl_meter_writer();
     sl_position seen = {0};
     for (const char *name = sl_get_string(&parameters); *name; name = sl_get_string(&parameters)) {
         const char *value = sl_get_string(&parameters);
@@ -113,10 +133,10 @@ bool sl_session_start(sl_session *session, sl_reader parameters) {
             return false;
     }
     if (!sl_reader_done(&parameters))
-        return sl_wire_fatal(session->wire, "08P01", "malformed start-up message");
+        return sl_fatal(session, "08P01", "malformed start-up message");
     const sl_status status = session->store ? open_database(session, &seen) : SL_OK;
     if (status != SL_OK)
-        return sl_refuse_connection(session, status);
+        return sl_fatal_status(session, status);
 
     sl_put_u32(sl_wire_begin(session->wire, 'R'), 0);
     sl_wire_end(session->wire);

@@ -9,8 +9,8 @@
 /* All that a user with no SQL may send, most of it because drivers do. */
 #define VERBS_WITHOUT_SQL "call begin start commit end rollback savepoint release set deallocate"
 
-static bool may_compile(sl_session *session, const char *sql) {
-    if (!session->db) {
+static bool may_compile(sl_session *session, const char *sql, sl_command_kind kind) {
+    if (!session->own.db) {
         const sl_state state = sl_instance_standing(session->instance).state;
         if (state == SL_STATE_SERVING)
             return sl_refuse(session, "55000", "the database has opened since; connect again");
@@ -21,23 +21,19 @@ static bool may_compile(sl_session *session, const char *sql) {
     if (!sl_user_has_sql(&session->user) && verb.size > 0 && !sl_token_is(verb, VERBS_WITHOUT_SQL))
         return sl_refuse_status(
             session, sl_fail(SL_DENIED, "not authorized: this user may only CALL procedures"));
-    /* Prefer this to whatever SQLite would make of SQL that follows a failure. */
-    const sl_command_kind kind = sl_command_of(sql).kind;
-    sl_note_statement(session, kind);
-    if (kind == SL_COMMAND_ALONE && !sl_end_implicit(session, true)) /* a pragma acts at once */
-        return false;
-    return !session->failed || sl_may_follow_failure(session, kind);
+    return sl_may_run(session, kind); /* already now, since a pragma acts as it is compiled */
 }
 
 bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
-    session->access.denial = NULL;
-    const sl_status status = sl_access_screen(&session->access, sql);
-    const int code =
-        status == SL_OK ? sqlite3_prepare_v2(session->db, sql, -1, compiled, tail) : SQLITE_OK;
-    session->access.replaces = session->access.returns = false;
-    if (status != SL_OK)
-        return sl_refuse_status(session, status);
-    return code == SQLITE_OK || sl_refuse_sqlite(session, code);
+    sl_handle *own = &session->own;
+    const bool done = sl_check_status(session, sl_access_screen(&own->access, sql)) &&
+                      sl_check(session, own, sqlite3_prepare_v2(own->db, sql, -1, compiled, tail));
+    own->access.screened = (sl_screened){0};
+    if (!done) {
+        sqlite3_finalize(*compiled);
+        *compiled = NULL;
+    }
+    return done;
 }
 
 static bool adapt(sl_session *session, const char *sql, sl_adapted *adapted) {
@@ -49,20 +45,20 @@ static bool adapt(sl_session *session, const char *sql, sl_adapted *adapted) {
                                 : sl_refuse_status(session, status);
 }
 
-bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
+bool sl_compile(sl_session *session, const char *sql, sl_command *command, sqlite3_stmt **compiled,
+                const char **tail) {
+    *command = sl_command_of(sql);
     *compiled = NULL;
-    if (!may_compile(session, sql))
+    if (!may_compile(session, sql, command->kind))
         return false;
-    if (sl_token_is(sl_token_first(sql), "copy")) {
-        const sl_token end = sl_token_find(sl_token_first(sql), "");
-        *tail = end.text + end.size;
-        return true;
+    if (sl_token_is(sl_token_first(sql), "copy call")) {
+        *tail = sl_token_tail(sl_token_first(sql));
+        return command->kind == SL_COMMAND_COPY || sl_compile_call(session, sql, compiled);
     }
-    if (sl_token_is(sl_token_first(sql), "call"))
-        return sl_compile_call(session, sql, compiled, tail);
     sl_adapted adapted = {0};
     if (!session->native && !adapt(session, sql, &adapted))
         return false;
+    command->is_script = adapted.script;
     const bool done =
         adapted.script ||
         sl_prepare(session, adapted.tail ? (const char *)adapted.sql.data : sql, compiled, tail);
@@ -72,16 +68,30 @@ bool sl_compile(sl_session *session, const char *sql, sqlite3_stmt **compiled, c
     return done;
 }
 
+static bool run_each(sl_session *session, const char *sql) {
+    bool done = true;
+    while (done && *sql) {
+        sqlite3_stmt *compiled = NULL;
+        sqlite3_stmt *guard = NULL;
+        done = sl_prepare(session, sql, &compiled, &sql) &&
+               (sqlite3_stmt_readonly(compiled) ||
+                (sl_may_write(session) && sl_guard_write(session, &guard)));
+        sqlite3_finalize(guard);
+        done = done && sl_step_all(session, &session->own, compiled) && sl_end_statement(session);
+        sqlite3_finalize(compiled);
+    }
+    return done;
+}
+
 bool sl_run_script(sl_session *session, const char *sql) {
     sl_adapted adapted;
     if (!adapt(session, sql, &adapted))
         return false;
-    const bool done =
-        !adapted.script ||
-        (sl_begin_implicit(session) && sl_run_own(session, (const char *)adapted.sql.data) &&
-         (session->atomic_requests || sl_end_implicit(session, true)));
+    sl_unit unit;
+    const bool done = sl_begin_unit(session, &unit, &session->own, false) &&
+                      run_each(session, (const char *)adapted.sql.data);
     sl_writer_free(&adapted.sql);
-    return done;
+    return sl_end_unit(session, &unit, done);
 }
 
 sl_statement *sl_statement_find(sl_session *session, const char *name) {
@@ -142,6 +152,15 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     sl_meter_free(portal);
 }
 
+void sl_abort_portals(sl_session *session) {
+    for (sl_portal *portal = session->portals; portal; portal = portal->next) {
+        if (sqlite3_stmt_busy(portal->compiled)) {
+            sqlite3_reset(portal->compiled);
+            portal->aborted = true;
+        }
+    }
+}
+
 static bool is_named(const sl_statement *statement, sl_token token) {
     const sl_token name = sl_token_unquoted(token);
     if (strlen(statement->name) != name.size)
@@ -151,10 +170,10 @@ static bool is_named(const sl_statement *statement, sl_token token) {
 }
 
 bool sl_deallocate(sl_session *session, const char *sql) {
-    sl_token name = sl_token_after(sl_token_first(sql));
-    if (sl_token_is(name, "prepare"))
-        name = sl_token_after(name);
-    if (sl_token_ends_statement(name) || !sl_token_ends_statement(sl_token_after(name)))
+    sl_scan scan = sl_scan_of(sql);
+    (void)(SL_SCAN_ALL(&scan, "deallocate", "prepare") || sl_scan_accept(&scan, "deallocate"));
+    const sl_token name = sl_scan_take(&scan);
+    if (!sl_scan_done(&scan))
         return sl_refuse(session, "42601", "DEALLOCATE takes one name, or ALL");
     const bool all = sl_token_is(name, "all");
     bool found = all;

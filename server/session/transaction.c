@@ -1,144 +1,239 @@
-/* Where a client's transaction differs from SQLite's: after an error it can be "failed", and then
- * refuses everything until the client ends it. And if a PostgreSQL client asks for it, the
- * statements of one request share an implicit transaction, from the first that writes. */
+/* The moves between the states in transaction.h, and where each kind of client's transactions
+ * differ from SQLite's own. */
 #include "server/session/internal.h"
 
-bool sl_may_follow_failure(sl_session *session, sl_command_kind kind) {
-    return kind == SL_COMMAND_COMMIT || kind == SL_COMMAND_ROLLBACK ||
-           kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
-           sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");
+#include <assert.h>
+
+#define UNIT "sealite_unit"
+#define TO(state) (1U << SL_TX_##state)
+
+static void move(sl_session *session, sl_tx_state next) {
+    /* ALONE lies within a client's transaction when a CALL commits apart from that. */
+    static const unsigned moves[] = {
+        [SL_TX_NONE] = TO(ALONE) | TO(IMPLICIT) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED),
+        [SL_TX_ALONE] = TO(NONE) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED) | TO(IMPLICIT),
+        [SL_TX_IMPLICIT] = TO(NONE) | TO(ALONE) | TO(OPEN) | TO(FAILED),
+        [SL_TX_SAVEPOINT] = TO(NONE) | TO(ALONE) | TO(OPEN) | TO(FAILED),
+        [SL_TX_OPEN] = TO(NONE) | TO(ALONE) | TO(FAILED),
+        [SL_TX_FAILED] = TO(NONE) | TO(OPEN),
+    };
+    sl_transaction *transaction = &session->transaction;
+    assert(next == transaction->state || moves[transaction->state] >> next & 1);
+    (void)moves;
+    transaction->state = next;
+    transaction->read_only &= next != SL_TX_NONE;
+}
+
+static bool is_inside(const sl_handle *handle) {
+    return handle->db && !sqlite3_get_autocommit(handle->db);
+}
+
+static bool has_written(const sl_session *session) {
+    return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
 }
 
 static bool is_end(sl_command_kind kind) {
     return kind == SL_COMMAND_COMMIT || kind == SL_COMMAND_ROLLBACK;
 }
 
-void sl_note_error(sl_session *session, int sqlite_code) {
-    const int code = sqlite_code & 0xff;
-    const bool host_can_cause = code == SQLITE_IOERR || code == SQLITE_FULL ||
-                                code == SQLITE_NOMEM || code == SQLITE_INTERRUPT;
-    /* SQLite rolls back for a read that fails, too. */
-    const bool undone = session->matters && sqlite3_get_autocommit(session->db);
-    if (session->guarded && (session->at_stake || undone) && host_can_cause)
-        session->in_transaction = true;
-    session->failed = session->in_transaction;
+void sl_assert_transaction(const sl_session *session) {
+    const sl_tx_state state = session->transaction.state;
+    /* Until the error of a statement has been dealt with, SQLite may be ahead of the state. */
+    assert(state == SL_TX_ALONE || state == SL_TX_FAILED || session->error.code || sl_marked() ||
+           (state != SL_TX_NONE) == is_inside(&session->own));
+    assert(state == SL_TX_ALONE || !is_inside(&session->definer) || session->wire->broken);
+    assert(state != SL_TX_IMPLICIT || (session->atomic_requests && !session->native));
+    (void)state;
 }
 
-void sl_note_statement(sl_session *session, sl_command_kind kind) {
-    const bool inside = !sqlite3_get_autocommit(session->db);
-    session->at_stake =
-        kind == SL_COMMAND_BEGIN || (inside && kind != SL_COMMAND_SELECT && !is_end(kind));
-    if (!inside)
-        session->begun = kind == SL_COMMAND_BEGIN;
-    /* Not so a bare SAVEPOINT that has only read: .dump must get past a damaged table. */
-    session->matters =
-        inside && !is_end(kind) &&
-        (session->begun || sqlite3_txn_state(session->db, "main") == SQLITE_TXN_WRITE);
+/* Brings the state up to date with what a statement of the client's has made of SQLite's. */
+static void follow(sl_session *session) {
+    const sl_tx_state state = session->transaction.state;
+    const bool begins = session->transaction.kind == SL_COMMAND_BEGIN;
+    if (!is_inside(&session->own))
+        move(session, SL_TX_NONE);
+    else if (state == SL_TX_NONE)
+        move(session, begins ? SL_TX_OPEN : SL_TX_SAVEPOINT);
+    else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && has_written(session)))
+        move(session, SL_TX_OPEN);
 }
 
-static sl_status roll_back(sl_session *session) {
-    if (!sqlite3_get_autocommit(session->db) &&
-        sqlite3_exec(session->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK)
-        return sl_fail(SL_IO, "the transaction could not be rolled back");
-    return sl_settle(session);
+/* If even this fails, the transaction stays failed, so that no later statement can commit it. */
+static bool roll_back(sl_session *session) {
+    if (is_inside(&session->own))
+        (void)sqlite3_exec(session->own.db, "ROLLBACK", NULL, NULL, NULL);
+    move(session, is_inside(&session->own) ? SL_TX_FAILED : SL_TX_NONE);
+    return session->transaction.state == SL_TX_NONE;
+}
+
+/* The shell carries on after an error. Had the host made one statement fail, the rest of the
+ * script would commit without it. A read that fails matters only if SQLite has rolled back for it,
+ * and then not under a bare SAVEPOINT, since .dump must get past a damaged table. */
+static bool is_guard_tripped(const sl_session *session) {
+    const sl_transaction *transaction = &session->transaction;
+    if (!session->guarded || !session->error.by_host || is_end(transaction->kind))
+        return false;
+    if (transaction->state == SL_TX_NONE)
+        return transaction->kind == SL_COMMAND_BEGIN;
+    return transaction->kind != SL_COMMAND_SELECT ||
+           (transaction->state == SL_TX_OPEN && !is_inside(&session->own));
+}
+
+void sl_fail_transaction(sl_session *session) {
+    sl_transaction *transaction = &session->transaction;
+    assert(transaction->state != SL_TX_ALONE);
+    transaction->eager |= !session->native && session->error.code == SQLITE_BUSY_SNAPSHOT;
+    if (transaction->state == SL_TX_IMPLICIT)
+        (void)roll_back(session);
+    else if (is_guard_tripped(session) || (!session->native && transaction->state != SL_TX_NONE))
+        move(session, SL_TX_FAILED);
+    else if (transaction->state != SL_TX_FAILED)
+        follow(session);
+}
+
+bool sl_may_run(sl_session *session, sl_command_kind kind) {
+    if (kind == SL_COMMAND_ALONE && !sl_end_implicit(session))
+        return false;
+    session->transaction.kind = kind;
+    return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
+           kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
+           sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");
 }
 
 bool sl_may_write(sl_session *session) {
-    return !session->read_only || !session->in_transaction ||
-           sl_refuse(session, "25006", "the transaction is READ ONLY");
+    return !session->transaction.read_only ||
+           sl_refuse_as(session, SQLITE_READONLY, NULL, "the transaction is READ ONLY");
 }
 
 bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
     const sl_command_kind kind = portal->command.kind;
-    return session->atomic_requests && !session->native && !session->in_transaction &&
-           !session->implicit && kind != SL_COMMAND_BEGIN && kind != SL_COMMAND_ALONE &&
-           (kind == SL_COMMAND_COPY ||
+    return session->atomic_requests && !session->native &&
+           session->transaction.state == SL_TX_NONE && kind != SL_COMMAND_BEGIN &&
+           kind != SL_COMMAND_ALONE &&
+           (kind == SL_COMMAND_COPY || portal->command.is_script ||
             (kind == SL_COMMAND_CALL && sl_user_writes_all(&session->user)) ||
             !sqlite3_stmt_readonly(portal->compiled));
 }
 
 bool sl_begin_implicit(sl_session *session) {
-    if (!sqlite3_get_autocommit(session->db))
-        return true;
-    session->implicit = true;
-    return sl_run_own(session, "BEGIN");
+    move(session, SL_TX_IMPLICIT);
+    return sl_run_own(session, &session->own, "BEGIN");
 }
 
-bool sl_end_implicit(sl_session *session, bool commit) {
-    if (!session->implicit)
-        return commit;
-    session->implicit = false;
-    if (commit && sl_run_own(session, "COMMIT"))
+bool sl_end_implicit(sl_session *session) {
+    if (session->transaction.state != SL_TX_IMPLICIT)
         return true;
-    const sl_status status = roll_back(session);
-    if (!sqlite3_get_autocommit(session->db)) /* no later statement may commit it */
-        session->in_transaction = session->failed = true;
-    if (status == SL_OK || commit) /* an error about the commit must be the last word */
+    if (!sl_run_own(session, &session->own, "COMMIT"))
         return false;
-    /* The request's own error may tell of a commit that is not anchored. */
-    sl_wire_rewind(session->wire, session->error_start);
-    return sl_refuse_status(session, status);
+    move(session, SL_TX_NONE);
+    return sl_pass(session, SL_SEND_LATER);
 }
 
-/* For a BEGIN, COMMIT or ROLLBACK that SQLite is not to run. */
-static bool skip(sl_session *session, const sl_command *command, sl_describe describe) {
+bool sl_begin_unit(sl_session *session, sl_unit *unit, sl_handle *handle, bool takes_turn) {
+    *unit = (sl_unit){.handle = handle, .outer = session->transaction.state};
+    if (!is_inside(handle))
+        move(session, SL_TX_ALONE);
+    const char *begin = takes_turn ? "BEGIN IMMEDIATE" : "BEGIN";
+    unit->begun = sl_run_own(session, handle, is_inside(handle) ? "SAVEPOINT " UNIT : begin);
+    return unit->begun;
+}
+
+bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done) {
+    sl_handle *handle = unit->handle;
+    const bool alone = session->transaction.state == SL_TX_ALONE;
+    done = done && sl_run_own(session, handle, alone ? "COMMIT" : "RELEASE " UNIT);
+    const char *undo = alone ? "ROLLBACK" : "ROLLBACK TO " UNIT "; RELEASE " UNIT;
+    const bool stuck = !done && is_inside(handle) && (alone || unit->begun) &&
+                       sqlite3_exec(handle->db, undo, NULL, NULL, NULL) != SQLITE_OK;
+    /* Half of a unit must never be committed, and no client can end the definer's transaction. */
+    session->wire->broken |= stuck && handle == &session->definer;
+    if (stuck || alone)
+        move(session, stuck ? SL_TX_FAILED : unit->outer);
+    if (!done && alone)
+        sl_withdraw(session);
+    done = sl_end_statement(session) && done;
+    if (done)
+        follow(session);
+    return done;
+}
+
+/* For these errors SQLite undoes the statement, or else its whole transaction. */
+static bool is_undone_for(int code) {
+    code &= 0xff;
+    return code == SQLITE_NOMEM || code == SQLITE_IOERR || code == SQLITE_FULL ||
+           code == SQLITE_INTERRUPT;
+}
+
+/* Runs a statement as SQLite would. */
+static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe) {
+    const bool writes = !sqlite3_stmt_readonly(portal->compiled);
+    const sl_tx_state before = session->transaction.state;
+    if (writes && !sl_may_write(session))
+        return false;
+    if (writes && before == SL_TX_NONE)
+        move(session, SL_TX_ALONE);
+    int code = SQLITE_OK;
+    bool done = sl_send_rows(session, portal, max_rows, describe, &code);
+    if (writes && before == SL_TX_NONE) {
+        move(session, SL_TX_NONE);
+        if (!done)
+            sl_withdraw(session);
+    } else if (writes && session->error.marked && !is_undone_for(code) &&
+               before != SL_TX_IMPLICIT) {
+        move(session, SL_TX_FAILED); /* SQLite took no notice, and may have stored a wrong value */
+    }
+    done = sl_end_statement(session) && done;
+    if (done)
+        follow(session);
+    return done && sl_complete(session, portal, code);
+}
+
+/* Answers a BEGIN, COMMIT or ROLLBACK that SQLite is not to run. */
+static bool skip(sl_session *session, const char *sql, sl_describe describe) {
     if (describe == SL_DESCRIBE_ALWAYS)
         sl_wire_put_empty(session->wire, 'n');
-    const sl_status status = is_end(command->kind) ? roll_back(session) : SL_OK;
-    return status == SL_OK ? sl_complete(session, command, 0) : sl_refuse_status(session, status);
+    return sl_complete(session, &(sl_portal){.command = sl_command_of(sql)}, SQLITE_DONE);
 }
 
-/* The shell carries on after an error. Had the host made one statement fail, the rest of the
- * script would commit without it. */
-bool sl_run_native(sl_session *session, sl_portal *portal, uint32_t max_rows,
-                   sl_describe describe) {
-    if (session->failed && is_end(portal->command.kind)) {
-        session->in_transaction = session->failed = false;
-        if (portal->command.kind == SL_COMMAND_ROLLBACK)
-            return skip(session, &portal->command, describe);
-        sl_ignore(roll_back(session)); /* the client gets an error either way */
+static bool end_failed(sl_session *session, sl_command_kind kind, sl_describe describe) {
+    if (!roll_back(session))
+        return sl_refuse_status(session,
+                                sl_fail(SL_IO, "the transaction could not be rolled back"));
+    if (session->native && kind == SL_COMMAND_COMMIT)
         return sl_refuse(session, "25P02", "the transaction had failed, and was rolled back");
-    }
-    if (session->hint.terms.budget || session->hint.reply_budget)
-        max_rows = 0; /* each fetch would have a budget of its own, and the host can count them */
-    if (!sl_run_statement(session, portal, max_rows, describe))
-        return false;
-    session->in_transaction = session->failed = false;
-    return true;
+    return skip(session, "ROLLBACK", describe);
 }
 
 /* PostgreSQL's clients count on its rules: any error fails the whole transaction, COMMIT and
  * ROLLBACK always end it, and neither they nor BEGIN mind being out of place. */
-bool sl_run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_rows,
-                        sl_describe describe) {
-    const sl_command_kind kind = portal->command.kind;
-    const bool failed = session->failed;
-    if (kind == SL_COMMAND_BEGIN && !sl_end_implicit(session, true))
-        return false;
-    if (session->implicit && is_end(kind)) {
-        session->implicit = false;
-        session->in_transaction = true;
+static bool run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max_rows,
+                            sl_describe describe) {
+    sl_transaction *transaction = &session->transaction;
+    if (portal->command.kind == SL_COMMAND_BEGIN) {
+        const bool begun = sl_end_implicit(session) &&
+                           (transaction->state == SL_TX_NONE ? run(session, portal, 0, describe)
+                                                             : skip(session, "BEGIN", describe));
+        transaction->read_only |= begun && portal->command.read_only;
+        return begun;
     }
-    if (kind == SL_COMMAND_BEGIN)
-        session->read_only =
-            portal->command.read_only || (session->in_transaction && session->read_only);
-    const bool needless = is_end(kind) ? failed || !session->in_transaction
-                                       : kind == SL_COMMAND_BEGIN && session->in_transaction;
-    if (is_end(kind)) {
-        session->eager &= session->wrote || failed; /* a reader should not hold up the writers */
-        session->in_transaction = session->failed = session->read_only = false;
-    }
-    if (needless) {
-        const sl_command command = failed ? sl_command_of("ROLLBACK") : portal->command;
-        return skip(session, &command, describe);
-    }
-    session->wrote &= session->in_transaction;
-    if (!sl_run_statement(session, portal, max_rows, describe)) {
-        if (is_end(kind))
-            sl_ignore(roll_back(session)); /* the client has its error already */
-        return false;
-    }
-    session->in_transaction = !sqlite3_get_autocommit(session->db) && !session->implicit;
-    session->failed = false;
-    return true;
+    if (!is_end(portal->command.kind))
+        return run(session, portal, max_rows, describe);
+    transaction->eager &= has_written(session); /* a reader should not hold up the writers */
+    if (transaction->state == SL_TX_NONE)
+        return skip(session, portal->command.tag, describe);
+    const bool done = run(session, portal, 0, describe);
+    if (!done)
+        (void)roll_back(session);
+    return done;
+}
+
+bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
+                      sl_describe describe) {
+    if (session->transaction.state == SL_TX_FAILED && is_end(portal->command.kind))
+        return end_failed(session, portal->command.kind, describe);
+    if (!session->native)
+        return run_as_postgres(session, portal, max_rows, describe);
+    /* Each fetch would have a budget of its own, and the host could count them. */
+    const bool budgeted = session->own.hint.terms.budget || session->own.hint.reply_budget;
+    return run(session, portal, budgeted ? 0 : max_rows, describe);
 }

@@ -28,14 +28,13 @@ static const struct {
 
 /* The verb is the first word after a closing parenthesis that does not go on with the clause. */
 static sl_token skip_with_clause(sl_token token) {
-    for (size_t depth = 0; !sl_token_ends_statement(token);) {
-        const bool closes = sl_token_is(token, ")") && depth > 0 && --depth == 0;
-        depth += sl_token_is(token, "(");
-        token = sl_token_after(token);
-        if (closes && !sl_token_is(token, ", as"))
-            break;
-    }
-    return token;
+    sl_scan scan = {.at = token};
+    do {
+        scan.at = sl_token_find(scan.at, "(");
+        (void)sl_scan_take(&scan);
+        (void)sl_scan_close(&scan);
+    } while (sl_token_is(scan.at, ", as"));
+    return scan.at;
 }
 
 static bool has_word(sl_token token, const char *words) {

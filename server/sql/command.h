@@ -23,6 +23,7 @@ typedef struct {
     sl_command_kind kind;
     char tag[24];   /* as in CommandComplete, without the counts */
     bool read_only; /* BEGIN READ ONLY */
+    bool is_script; /* set as it is compiled: the dialect makes several statements of it */
 } sl_command;
 
 /* Classifies the first statement. */

@@ -2,47 +2,20 @@
 
 #include <string.h>
 
-typedef struct {
-    sl_token at;
-    bool failed;
-} parser;
-
-static sl_token take(parser *from) {
-    const sl_token token = from->at;
-    if (sl_token_ends_statement(token))
-        from->failed = true;
-    else
-        from->at = sl_token_after(token);
-    return token;
-}
-
-static bool accept(parser *from, const char *words) {
-    return sl_token_is(from->at, words) && take(from).size > 0;
-}
-
-static void expect(parser *from, const char *words) {
-    from->failed |= !accept(from, words);
-}
-
 /* An option's value may be a word or a string. */
-static bool accept_value(parser *from, const char *words) {
-    return sl_token_is(sl_token_unquoted(from->at), words) && take(from).size > 0;
+static bool accept_value(sl_scan *from, const char *words) {
+    return sl_token_is(sl_token_unquoted(from->at), words) && sl_scan_take(from).size > 0;
 }
 
-static sl_token take_name(parser *from) {
-    from->failed |= !sl_token_is_name(from->at);
-    return take(from);
-}
-
-static sl_token take_list(parser *from) {
+static sl_token take_list(sl_scan *from) {
     if (sl_token_is(from->at, "*"))
-        return take(from);
-    const bool enclosed = accept(from, "(");
-    const sl_token first = take_name(from);
-    while (accept(from, ","))
-        (void)take_name(from);
+        return sl_scan_take(from);
+    const bool enclosed = sl_scan_accept(from, "(");
+    const sl_token first = sl_scan_name(from);
+    while (sl_scan_accept(from, ","))
+        (void)sl_scan_name(from);
     if (enclosed)
-        expect(from, ")");
+        sl_scan_expect(from, ")");
     return first;
 }
 
@@ -51,21 +24,18 @@ sl_token sl_copy_next_name(sl_token name) {
     return sl_token_is(comma, ",") ? sl_token_after(comma) : (sl_token){.text = ""};
 }
 
-static sl_token take_query(parser *from) {
+static sl_token take_query(sl_scan *from) {
     const char *start = from->at.text;
-    for (size_t depth = 0; !from->failed && (depth > 0 || !sl_token_is(from->at, ")"));) {
-        depth += sl_token_is(from->at, "(");
-        depth -= sl_token_is(take(from), ")");
-    }
-    from->failed |= from->at.text == start;
-    return (sl_token){.text = start, .size = (size_t)(take(from).text - start)};
+    const char *end = sl_scan_close(from).text;
+    from->failed |= end == start;
+    return (sl_token){.text = start, .size = (size_t)(end - start)};
 }
 
 /* '...', or E'...' with \t and \\ in it. */
-static void take_string(parser *from, char *out, size_t capacity) {
-    (void)accept(from, "as");
-    const bool escapes = accept(from, "e");
-    const sl_token token = take(from);
+static void take_string(sl_scan *from, char *out, size_t capacity) {
+    (void)sl_scan_accept(from, "as");
+    const bool escapes = sl_scan_accept(from, "e");
+    const sl_token token = sl_scan_take(from);
     const sl_token inner = sl_token_unquoted(token);
     size_t size = 0;
     from->failed |= *token.text != '\'' || token.size < 2 || inner.text[inner.size] != '\'';
@@ -85,45 +55,45 @@ static void take_string(parser *from, char *out, size_t capacity) {
     out[size] = '\0';
 }
 
-static uint8_t take_character(parser *from) {
+static uint8_t take_character(sl_scan *from) {
     char text[2];
     take_string(from, text, sizeof text);
     from->failed |= !text[0];
     return (uint8_t)text[0];
 }
 
-static bool take_boolean(parser *from) {
+static bool take_boolean(sl_scan *from) {
     return accept_value(from, "true on 1") || !accept_value(from, "false off 0");
 }
 
-static void take_option(parser *from, sl_copy_statement *copy, bool *has_null) {
+static void take_option(sl_scan *from, sl_copy_statement *copy, bool *has_null) {
     sl_copy_format *format = &copy->format;
-    const bool force = accept(from, "force");
-    if (accept(from, force ? "quote" : "force_quote")) {
+    const bool force = sl_scan_accept(from, "force");
+    if (sl_scan_accept(from, force ? "quote" : "force_quote")) {
         copy->force_quote = take_list(from);
-    } else if (accept(from, force ? "null" : "force_null")) {
+    } else if (sl_scan_accept(from, force ? "null" : "force_null")) {
         copy->force_null = take_list(from);
-    } else if (force || accept(from, "force_not_null")) {
-        from->failed |= force && !(accept(from, "not") && accept(from, "null"));
+    } else if (force || sl_scan_accept(from, "force_not_null")) {
+        from->failed |= force && !(sl_scan_accept(from, "not") && sl_scan_accept(from, "null"));
         copy->force_not_null = take_list(from);
-    } else if (accept(from, "format") || sl_token_is(from->at, "csv")) {
+    } else if (sl_scan_accept(from, "format") || sl_token_is(from->at, "csv")) {
         format->csv = accept_value(from, "csv");
         from->failed |= !format->csv && !accept_value(from, "text");
-    } else if (accept(from, "delimiter")) {
+    } else if (sl_scan_accept(from, "delimiter")) {
         format->delimiter = take_character(from);
-    } else if (accept(from, "quote")) {
+    } else if (sl_scan_accept(from, "quote")) {
         format->quote = take_character(from);
-    } else if (accept(from, "escape")) {
+    } else if (sl_scan_accept(from, "escape")) {
         format->escape = take_character(from);
-    } else if (accept(from, "null")) {
+    } else if (sl_scan_accept(from, "null")) {
         take_string(from, format->null, sizeof format->null);
         *has_null = true;
-    } else if (accept(from, "header")) {
+    } else if (sl_scan_accept(from, "header")) {
         copy->header = take_boolean(from);
-    } else if (accept(from, "encoding")) {
+    } else if (sl_scan_accept(from, "encoding")) {
         from->failed |= !accept_value(from, "utf8 utf-8");
     } else {
-        expect(from, "freeze");
+        sl_scan_expect(from, "freeze");
         (void)take_boolean(from);
     }
 }
@@ -151,30 +121,32 @@ static sl_status finish_format(sl_copy_statement *copy, bool has_null) {
 
 sl_status sl_copy_parse(const char *sql, sl_copy_statement *copy) {
     *copy = (sl_copy_statement){0};
-    parser from = {.at = sl_token_after(sl_token_first(sql))};
-    if (accept(&from, "(")) {
+    sl_scan from = sl_scan_of(sql);
+    sl_scan_expect(&from, "copy");
+    if (sl_scan_accept(&from, "(")) {
         copy->query = take_query(&from);
     } else {
-        copy->table = take_name(&from);
-        if (accept(&from, ".")) {
+        copy->table = sl_scan_name(&from);
+        if (sl_scan_accept(&from, ".")) {
             copy->schema = copy->table;
-            copy->table = take_name(&from);
+            copy->table = sl_scan_name(&from);
         }
         if (sl_token_is(from.at, "("))
             copy->columns = take_list(&from);
-        copy->loads = accept(&from, "from");
+        copy->loads = sl_scan_accept(&from, "from");
     }
-    if (from.failed || !(copy->loads || accept(&from, "to")) || !accept(&from, "stdin stdout"))
+    if (from.failed || !(copy->loads || sl_scan_accept(&from, "to")) ||
+        !sl_scan_accept(&from, "stdin stdout"))
         return sl_fail(SL_INVALID, "COPY takes table [(columns)] FROM STDIN or TO STDOUT, or "
                                    "(query) TO STDOUT; for a file, use psql's \\copy");
-    (void)accept(&from, "with");
-    const bool enclosed = accept(&from, "(");
+    (void)sl_scan_accept(&from, "with");
+    const bool enclosed = sl_scan_accept(&from, "(");
     bool has_null = false;
     while (!from.failed && !sl_token_ends_statement(from.at) && !sl_token_is(from.at, ")")) {
         take_option(&from, copy, &has_null);
-        (void)accept(&from, ",");
+        (void)sl_scan_accept(&from, ",");
     }
-    if (from.failed || enclosed != accept(&from, ")") || !sl_token_ends_statement(from.at))
+    if (enclosed != sl_scan_accept(&from, ")") || !sl_scan_done(&from))
         return sl_fail(SL_INVALID,
                        "COPY's options are FORMAT text or csv, HEADER, NULL 'text', DELIMITER, "
                        "QUOTE and ESCAPE 'one byte', FORCE_QUOTE, FORCE_NULL and FORCE_NOT_NULL "

@@ -120,3 +120,65 @@ bool sl_token_names(sl_token token, const char *name) {
     }
     return name && !*name;
 }
+
+bool sl_token_same(sl_token a, sl_token b) {
+    a = sl_token_unquoted(a);
+    b = sl_token_unquoted(b);
+    return a.size > 0 && a.size == b.size && strncasecmp(a.text, b.text, a.size) == 0;
+}
+
+sl_token sl_token_of(const char *text) {
+    return (sl_token){.text = text, .size = strlen(text)};
+}
+
+const char *sl_token_tail(sl_token token) {
+    const sl_token end = sl_token_find(token, "");
+    return end.text + end.size;
+}
+
+sl_scan sl_scan_of(const char *sql) {
+    return (sl_scan){.at = sl_token_first(sql)};
+}
+
+sl_token sl_scan_take(sl_scan *scan) {
+    const sl_token token = scan->at;
+    if (sl_token_ends_statement(token))
+        scan->failed = true;
+    else
+        scan->at = sl_token_after(token);
+    return token;
+}
+
+sl_token sl_scan_name(sl_scan *scan) {
+    scan->failed |= !sl_token_is_name(scan->at);
+    return sl_scan_take(scan);
+}
+
+void sl_scan_expect(sl_scan *scan, const char *words) {
+    scan->failed |= !sl_scan_accept(scan, words);
+}
+
+bool sl_scan_accept(sl_scan *scan, const char *words) {
+    return sl_token_is(scan->at, words) && sl_scan_take(scan).size > 0;
+}
+
+bool sl_scan_all(sl_scan *scan, const char *const *lists) {
+    sl_scan ahead = *scan;
+    for (; *lists; lists++)
+        if (!sl_scan_accept(&ahead, *lists))
+            return false;
+    *scan = ahead;
+    return true;
+}
+
+sl_token sl_scan_close(sl_scan *scan) {
+    for (size_t depth = 0; !scan->failed && (depth > 0 || !sl_token_is(scan->at, ")"));) {
+        depth += sl_token_is(scan->at, "(");
+        depth -= sl_token_is(sl_scan_take(scan), ")");
+    }
+    return sl_scan_take(scan);
+}
+
+bool sl_scan_done(const sl_scan *scan) {
+    return !scan->failed && sl_token_ends_statement(scan->at);
+}

@@ -7,19 +7,9 @@ void sl_copy_begin(sl_wire *wire, sl_copy_direction direction, bool binary, unsi
     for (unsigned i = 0; i < columns; i++)
         sl_put_u16(out, binary);
     sl_wire_end(wire);
-    if (direction == SL_COPY_IN)
-        sl_wire_flush(wire);
 }
 
-sl_status sl_copy_send(sl_wire *wire, const void *data, size_t size) {
-    sl_put_bytes(sl_wire_begin(wire, 'd'), data, size);
-    sl_wire_end(wire);
-    if (sl_wire_is_due(wire))
-        sl_wire_flush(wire);
-    return wire->broken ? sl_fail(SL_IO, "the connection was lost") : SL_OK;
-}
-
-void sl_copy_send_end(sl_wire *wire) {
+void sl_copy_end(sl_wire *wire) {
     sl_wire_put_empty(wire, 'c');
 }
 

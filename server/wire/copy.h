@@ -9,10 +9,7 @@ typedef enum {
 } sl_copy_direction;
 
 void sl_copy_begin(sl_wire *wire, sl_copy_direction direction, bool binary, unsigned columns);
-
-/* Queues one CopyData, and sends what is waiting if that is much. */
-SL_RESULT sl_copy_send(sl_wire *wire, const void *data, size_t size);
-void sl_copy_send_end(sl_wire *wire);
+void sl_copy_end(sl_wire *wire);
 
 /* The next piece, which lasts until the next receive, and is empty only at the end of the stream.
  * SL_INVALID if the client gave up. The session skips whatever an error leaves unread. */

@@ -35,11 +35,16 @@ void sl_padding_add(sl_writer *messages, uint32_t budget) {
     }
 }
 
-sl_status sl_padding_check(sl_writer *messages, uint32_t budget) {
-    const size_t size = messages->size;
+sl_status sl_padding_fits(uint64_t size, uint32_t budget) {
     if (budget != 0 && size + TRAILER_BYTES > SL_MAX(budget, REPLY_MIN_BYTES))
         return sl_fail(SL_OVER_BUDGET, "the reply is larger than its budget of %" PRIu32 " bytes",
                        SL_MAX(budget, REPLY_MIN_BYTES));
+    return SL_OK;
+}
+
+sl_status sl_padding_check(sl_writer *messages, uint32_t budget) {
+    const size_t size = messages->size;
+    SL_TRY(sl_padding_fits(size, budget));
     const bool reserved = sl_put_space(messages, padded_size(size + TRAILER_BYTES, budget) - size);
     messages->size = size;
     return reserved ? SL_OK : sl_fail_nomem();

@@ -8,6 +8,8 @@
  */
 void sl_padding_add(sl_writer *messages, uint32_t budget);
 
-/* Refuses rows that leave too little of the budget for the messages that end a reply, or too little
- * memory for its padding. The caller then takes them back. */
+/* Refuses rows of a size that leaves too little of the budget for the messages that end a reply. */
+SL_RESULT sl_padding_fits(uint64_t size, uint32_t budget);
+
+/* Likewise, and reserves the memory for their padding. After a failure, take the rows back. */
 SL_RESULT sl_padding_check(sl_writer *messages, uint32_t budget);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define STARTUP_MAX_BYTES 10000
-#define STEP_BYTES ((size_t)1 << 20) /* a client that moves this much has not stalled */
 #define KEPT_BUFFER_BYTES ((size_t)4 * SL_WIRE_FLUSH_BYTES)
 
 void sl_wire_free(sl_wire *wire) {
@@ -14,8 +13,7 @@ void sl_wire_free(sl_wire *wire) {
     sl_writer_free(&wire->out);
 }
 
-/* One large message must not tie up its memory for the rest of the connection. */
-static void empty(sl_writer *buffer) {
+void sl_wire_empty(sl_writer *buffer) {
     if (buffer->capacity > KEPT_BUFFER_BYTES)
         sl_writer_free(buffer);
     buffer->size = 0;
@@ -40,7 +38,7 @@ static sl_status skip_unread(sl_wire *wire) {
 /* Memory follows the bytes that arrive, not the length that is claimed. */
 static sl_status receive_body(sl_wire *wire, sl_reader *body) {
     for (size_t step = 0; wire->unread > 0; wire->unread -= step) {
-        step = SL_MIN(wire->unread, STEP_BYTES);
+        step = SL_MIN(wire->unread, SL_WIRE_STEP_BYTES);
         uint8_t *space = sl_put_space(&wire->in, step);
         if (!space) {
             sl_writer_free(&wire->in);
@@ -62,7 +60,7 @@ static sl_status expect(sl_wire *wire, uint32_t length, uint32_t most) {
 
 sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
     uint8_t header[4];
-    empty(&wire->in);
+    sl_wire_empty(&wire->in);
     SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
     SL_TRY(expect(wire, sl_get_u32(&reader), STARTUP_MAX_BYTES));
@@ -71,7 +69,7 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
 
 sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {
     uint8_t header[5];
-    empty(&wire->in);
+    sl_wire_empty(&wire->in);
     SL_TRY(skip_unread(wire));
     SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
@@ -167,30 +165,4 @@ bool sl_wire_is_due(const sl_wire *wire) {
 
 sl_status sl_wire_check_budget(sl_wire *wire) {
     return wire->reply_budget ? sl_padding_check(&wire->out, *wire->reply_budget) : SL_OK;
-}
-
-void sl_wire_flush(sl_wire *wire) {
-    if (wire->reply_budget)
-        sl_padding_add(&wire->out, *wire->reply_budget);
-    wire->broken |= wire->out.failed;
-    for (size_t sent = 0, step = 0; !wire->broken && sent < wire->out.size; sent += step) {
-        step = SL_MIN(wire->out.size - sent, STEP_BYTES);
-        sl_span_begin(&wire->sending);
-        wire->broken = wire->send(wire->stream, wire->out.data + sent, step) != SL_OK;
-        sl_span_end(&wire->sending);
-    }
-    empty(&wire->out);
-}
-
-bool sl_wire_fatal(sl_wire *wire, const char *sqlstate, const char *message) {
-    const sl_wire_error error = {
-        .severity = "FATAL", .sqlstate = sqlstate, .message = message, .offset = -1};
-    sl_wire_put_error(wire, 'E', &error);
-    sl_wire_flush(wire);
-    return false;
-}
-
-bool sl_wire_dismiss(sl_wire *wire, sl_limit why) {
-    const sl_refusal refusal = sl_limit_refuse(why, wire->owner);
-    return sl_wire_fatal(wire, refusal.sqlstate, refusal.message);
 }

@@ -1,4 +1,5 @@
-/* The framing of PostgreSQL's messages, over any byte stream. */
+/* The framing of PostgreSQL's messages, over any byte stream. Replies are only queued here: the
+ * session's gate sends them. */
 #pragma once
 
 #include "common/bytes.h"
@@ -8,6 +9,9 @@
 
 /* A reply is sent in parts once this much is waiting, so that results stream. */
 #define SL_WIRE_FLUSH_BYTES 65536
+
+/* A client that moves this much at a time has not stalled. */
+#define SL_WIRE_STEP_BYTES ((size_t)1 << 20)
 
 /* PostgreSQL's type ids. */
 enum {
@@ -42,18 +46,21 @@ typedef struct {
     void *stream;
 
     sl_writer in;                 /* the latest message received */
-    sl_writer out;                /* messages that wait for a flush */
+    sl_writer out;                /* messages that wait for the gate */
     size_t length_offset;         /* of the message being written */
     bool broken;                  /* nothing more can be sent */
     bool ended;                   /* nothing more can be received */
     size_t unread;                /* of a message that was refused */
     bool owner;                   /* whose limit on a message's size applies */
-    const uint32_t *reply_budget; /* if set, each flush is padded, and replies do not stream */
+    const uint32_t *reply_budget; /* if set, each reply is padded, and replies do not stream */
     sl_span receiving;            /* each wait for the client */
     sl_span sending;
 } sl_wire;
 
 void sl_wire_free(sl_wire *wire);
+
+/* Empties `in` or `out`. One large message does not keep its memory. */
+void sl_wire_empty(sl_writer *buffer);
 
 /* `body` lasts until the next receive. SL_INVALID for an impossible length. After SL_FULL,
  * for a message over its limit, or SL_NOMEM, the next receive gets the next message. */
@@ -94,10 +101,3 @@ bool sl_wire_is_due(const sl_wire *wire);
 
 /* After each row. */
 SL_RESULT sl_wire_check_budget(sl_wire *wire);
-
-/* A failure shows in `broken`. */
-void sl_wire_flush(sl_wire *wire);
-
-/* Both send the error that ends a connection, and return false. */
-bool sl_wire_fatal(sl_wire *wire, const char *sqlstate, const char *message);
-bool sl_wire_dismiss(sl_wire *wire, sl_limit why);

@@ -75,11 +75,11 @@ static bool is_pass_due(const sl_oram *oram) {
 sl_status sl_check_budget(sl_oram *oram, uint64_t more_accesses) {
     if (oram->accesses == 0)
         oram->budget = oram->terms->budget;
-    if (oram->budget == 0 || oram->accesses + more_accesses <= oram->budget)
+    const uint32_t most = oram->terms->allowance ? oram->terms->allowance : oram->budget;
+    if (most == 0 || oram->accesses + more_accesses <= most)
         return SL_OK;
     return sl_fail(SL_OVER_BUDGET,
-                   "the statement needs more than its budget of %" PRIu32 " accesses",
-                   oram->budget);
+                   "the statement needs more than its budget of %" PRIu32 " accesses", most);
 }
 
 sl_status sl_access(sl_oram *oram, uint32_t index, uint8_t *out, const uint8_t *replacement) {

@@ -33,9 +33,10 @@ SL_RESULT sl_oram_stored_size(const sl_snapshot *snapshot, uint64_t *size);
 
 /* The owner's side of a transaction, which it keeps alive until the end. */
 typedef struct {
-    uint32_t budget;   /* if not 0, the number of accesses of each statement that makes any */
-    uint64_t accesses; /* what the latest such statement needed, before its padding */
-    bool due;          /* the next statement is padded to its budget even if it makes none */
+    uint32_t budget;    /* if not 0, the number of accesses of each statement that makes any */
+    uint32_t allowance; /* if not 0, a statement fails past this number, and not past the budget */
+    uint64_t accesses;  /* what the latest such statement needed, before its padding */
+    bool due;           /* the next statement is padded to its budget even if it makes none */
 } sl_oram_terms;
 
 /* Changes wait on `heap` until the commit. It may be NULL if there will be none. */

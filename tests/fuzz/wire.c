@@ -83,8 +83,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     int steps = 0;
     if (sl_wire_receive_startup(&wire, &parameters) == SL_OK &&
         sl_session_start(&session, parameters)) {
-        sqlite3_progress_handler(session.db, 1000, out_of_patience, &steps);
-        sqlite3_limit(session.db, SQLITE_LIMIT_LENGTH, 100000);
+        sqlite3_progress_handler(session.own.db, 1000, out_of_patience, &steps);
+        sqlite3_limit(session.own.db, SQLITE_LIMIT_LENGTH, 100000);
         sl_session_run(&session);
     }
     sl_session_end(&session);
