@@ -12,7 +12,7 @@ static void move(sl_session *session, sl_tx_state next) {
     static const unsigned moves[] = {
         [SL_TX_NONE] = TO(ALONE) | TO(IMPLICIT) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED),
         [SL_TX_ALONE] = TO(NONE) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED) | TO(IMPLICIT),
-        [SL_TX_IMPLICIT] = TO(NONE) | TO(ALONE) | TO(OPEN) | TO(FAILED),
+        [SL_TX_IMPLICIT] = TO(NONE) | TO(ALONE) | TO(FAILED),
         [SL_TX_SAVEPOINT] = TO(NONE) | TO(ALONE) | TO(OPEN) | TO(FAILED),
         [SL_TX_OPEN] = TO(NONE) | TO(ALONE) | TO(FAILED),
         [SL_TX_FAILED] = TO(NONE) | TO(OPEN),

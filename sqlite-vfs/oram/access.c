@@ -84,7 +84,7 @@ sl_status sl_check_budget(sl_oram *oram, uint64_t more_accesses) {
 
 sl_status sl_access(sl_oram *oram, uint32_t index, uint8_t *out, const uint8_t *replacement) {
     assert(!oram->exposed && index < oram->header.capacity); /* rule 3 */
-    assert(oram->budget == 0 || oram->accesses < oram->budget);
+    assert(oram->budget == 0 || oram->accesses < oram->budget || oram->terms->allowance);
     if (is_pass_due(oram)) {
         SL_TRY(sl_evict(oram));
         SL_TRY(sl_linear_pass(oram));
