@@ -1,7 +1,6 @@
 /* libsealite_vfs.so: registers the VFS "sealite", and lets all of a process's connections to one
  * directory share one store. */
 #include "sqlite-vfs/extension/directory.h"
-#include "sqlite-vfs/extension/diversion.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -11,7 +10,8 @@
 
 SQLITE_EXTENSION_INIT1
 
-#define EXPOSURE "the connection's temporary files may get this database's content in plaintext: %s"
+#define EXPOSURE \
+    "the main database is not sealed, so temporary files may get this one's content in plaintext"
 
 typedef struct shared_store {
     struct shared_store *next;
@@ -120,39 +120,27 @@ static sl_status attach(const char *name, int flags, sl_attachment *out) {
     return status;
 }
 
-static sl_status admit(const char *name, sqlite3 *db);
-static sl_vfs sealed_vfs = {.attach = attach, .detach = detach, .admit = admit};
-
-/* Fails, with the reason, unless every temporary file that `db` writes from now on is sealed. */
-static sl_status seal_temp_files(sqlite3 *db) {
-    sqlite3_vfs *main_vfs = NULL;
-    if (db)
-        (void)sqlite3_file_control(db, "main", SQLITE_FCNTL_VFS_POINTER, (void *)&main_vfs);
-    if (main_vfs == &sealed_vfs.base)
-        return SL_OK;
-    lock_stores();
-    sl_divert_temp_files(&sealed_vfs); /* another VFS may be a layer over a unix one */
-    unlock_stores();
-    if (!main_vfs || !sl_is_diverted(main_vfs))
-        return sl_fail(SL_INVALID, "the main database's VFS is %s",
-                       main_vfs ? main_vfs->zName : "unknown");
-    /* SQLite does not show whether that database has already opened its file or its journals. */
-    if (sqlite3_db_readonly(db, "temp") >= 0)
-        return sl_fail(SL_INVALID, "its temporary database was opened before the ATTACH");
-    return SL_OK;
+static bool has_sealed_main(const char *name, sqlite3 *db) {
+    sqlite3_vfs *vfs = NULL;
+    if (!db || sqlite3_db_filename(db, "main") == name)
+        return true;
+    (void)sqlite3_file_control(db, "main", SQLITE_FCNTL_VFS_POINTER, (void *)&vfs);
+    return vfs == sqlite3_vfs_find("sealite");
 }
 
-/* Only a file's first lock matters. An ATTACH takes that at once, to read the schema, and holds the
- * mutexes of all the connection's databases meanwhile, so that it is safe to ask about them. */
+/* SQLite opens the files for sorts, temporary tables and VACUUM through the VFS of the connection's
+ * main database, and gives an extension no way to change that.
+ *
+ * Only a file's first lock is looked at. An ATTACH takes that at once, to read the schema, and
+ * holds the mutexes of all the connection's databases meanwhile, so that it is safe to ask about
+ * them. */
 static sl_status admit(const char *name, sqlite3 *db) {
     if (name != just_opened)
         return SL_OK;
-    const bool is_main = db && sqlite3_db_filename(db, "main") == name;
-    if (!is_main && seal_temp_files(db) != SL_OK) {
+    if (!has_sealed_main(name, db)) {
         if (sqlite3_uri_boolean(name, "strict_temp", 0))
-            return sl_fail(SL_INVALID, "strict_temp=1 refuses the ATTACH, since " EXPOSURE,
-                           sl_cause());
-        sqlite3_log(SQLITE_WARNING, "sealite: " EXPOSURE, sl_cause());
+            return sl_fail(SL_INVALID, "strict_temp=1 refuses the ATTACH: " EXPOSURE);
+        sqlite3_log(SQLITE_WARNING, "sealite: " EXPOSURE);
     }
     just_opened = NULL;
     return SL_OK;
@@ -189,18 +177,19 @@ static const char *spill_directory(void) {
 }
 
 static int register_vfs(char **error) {
-    if (sealed_vfs.spill_directory)
+    static sl_vfs vfs = {.attach = attach, .detach = detach, .admit = admit};
+    if (vfs.spill_directory)
         return SQLITE_OK;
-    if (sl_vfs_init(&sealed_vfs, "sealite") != SL_OK) {
+    if (sl_vfs_init(&vfs, "sealite") != SL_OK) {
         *error = sqlite3_mprintf("sealite: %s", sl_message());
         return SQLITE_ERROR;
     }
     if (pthread_atfork(lock_stores, unlock_stores, forget_stores_in_child) != 0)
         return SQLITE_NOMEM;
-    resolve_path = sealed_vfs.base.xFullPathname;
-    sealed_vfs.base.xFullPathname = full_pathname;
-    sealed_vfs.spill_directory = spill_directory();
-    return sqlite3_vfs_register(&sealed_vfs.base, 0);
+    resolve_path = vfs.base.xFullPathname;
+    vfs.base.xFullPathname = full_pathname;
+    vfs.spill_directory = spill_directory();
+    return sqlite3_vfs_register(&vfs.base, 0);
 }
 
 __attribute__((visibility("default"))) int sqlite3_extension_init(sqlite3 *db, char **error,

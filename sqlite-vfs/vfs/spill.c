@@ -49,7 +49,6 @@ void sl_spill_destroy(sl_spill *spill) {
         sl_free(spill->slots[i].block);
     sl_spill_destroy(spill->receipts);
     sl_file_close(spill->file);
-    sl_wipe(spill->key, sizeof spill->key);
     sl_free(spill);
 }
 

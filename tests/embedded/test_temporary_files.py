@@ -1,4 +1,4 @@
-"""A sealed database that is attached under a plain one puts no plaintext into temporary files."""
+"""An attached sealed database puts no plaintext into temporary files without saying so."""
 
 import shutil
 import subprocess
@@ -11,7 +11,8 @@ from support.embedded import EXTENSION, refusal
 
 CANARY = "YellowCanary"
 ROWS = 3000
-WARNING = "temporary files may get this database's content in plaintext"
+WARNING = "temporary files may get this one's content in plaintext"
+SEALED_MAIN = ".open file::memory:?vfs=sealite\n"
 
 FILL = f"""
 create table t as
@@ -78,73 +79,40 @@ def leaks(writes):
 
 
 @pytest.mark.parametrize("work", WORK.values(), ids=WORK)
-def test_nothing_is_written_in_plaintext(shell, filled, work):
-    script = f"pragma temp_store = file; {attach(filled, strict_temp=1)}{work}"
-    result, writes = shell("plain.db", script)
+def test_under_a_sealed_main_nothing_is_written_in_plaintext(shell, filled, work):
+    script = f"{SEALED_MAIN}pragma temp_store = file; {attach(filled, strict_temp=1)}{work}"
+    result, writes = shell(":memory:", script)
     assert (result.returncode, result.stdout) == (0, f"{ROWS}\n"), result.stderr
     assert writes
     assert leaks(writes) == 0
     assert WARNING not in result.stderr
 
 
+PLAIN_MAINS = ["plain.db", ":memory:", "file:plain.db?vfs=unix-dotfile"]
+
+
 @pytest.mark.every_mode("linear")
-@pytest.mark.parametrize("main", [":memory:", "file:plain.db?vfs=unix-dotfile"])
-def test_other_main_databases_and_modes(shell, filled, main):
-    result, writes = shell(main, attach(filled) + SORT)
-    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n"), result.stderr
-    assert bool(writes) != filled.mode.oblivious
-    assert leaks(writes) == 0
-
-
-def test_the_programs_temporary_directory_is_kept(shell, filled, tmp_path):
-    chosen = tmp_path / "chosen"
-    chosen.mkdir()
-    script = f"pragma temp_store_directory = '{chosen}'; {attach(filled)}{SORT}"
-    _, writes = shell("plain.db", script)
-    assert writes
-    assert all(f"{chosen}/sealite-spill" in line for line in writes)
-
-
-def test_other_connections_are_left_alone_while_only_main_databases_are_sealed(shell, filled):
-    script = f""".open '{filled.uri(strict_temp=1)}'
-create temp table early(x);
-vacuum into 'file:plain.db?vfs=unix';
-.open plain.db
-select count(distinct x) from t;"""
-    result, writes = shell(":memory:", script)
-    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n"), result.stderr
+@pytest.mark.parametrize("main", PLAIN_MAINS)
+def test_under_a_plain_main_the_exposure_is_logged_once(shell, filled, main):
+    result, writes = shell(main, attach(filled) + SORT + SORT)
+    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n" * 2), result.stderr
+    assert result.stderr.count(WARNING) == 1
     assert leaks(writes) > 0
 
 
-DOUBTS = {
-    "temporary database": (
-        "plain.db",
-        "create temp table early as select zeroblob(5000000);",
-        "its temporary database was opened before the ATTACH",
-    ),
-    "another VFS": ("file:/main?vfs=memdb", "", "the main database's VFS is memdb"),
-}
-
-
-@pytest.mark.parametrize(("main", "before", "cause"), DOUBTS.values(), ids=DOUBTS)
-def test_what_cannot_be_prevented_is_logged_once_or_refused(shell, filled, main, before, cause):
-    result, _ = shell(main, before + attach(filled) + WORK["temporary table"])
-    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n"), result.stderr
-    assert result.stderr.count(WARNING) == 1
-    assert cause in result.stderr
-
-    result, writes = shell(main, before + attach(filled, strict_temp=1) + WORK["temporary table"])
+@pytest.mark.parametrize("main", PLAIN_MAINS)
+def test_the_option_refuses_a_plain_main(shell, filled, main):
+    result, writes = shell(main, attach(filled, strict_temp=1) + SORT)
     assert (result.returncode, result.stdout) == (1, "")
     assert "strict_temp=1 refuses" in result.stderr
-    assert cause in result.stderr
     assert leaks(writes) == 0
 
 
-def test_earlier_temporary_tables_are_kept_and_later_sorts_are_sealed(shell, filled):
-    script = f"create temp table early as select 7; {attach(filled)}{SORT}"
-    result, writes = shell("plain.db", script + "select * from early;")
-    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n7\n"), result.stderr
-    assert writes
+def test_the_option_accepts_the_database_as_the_main_one(shell, filled):
+    script = f".open '{filled.uri(strict_temp=1)}'\nselect count(distinct x) from t;"
+    result, writes = shell(":memory:", script)
+    assert (result.returncode, result.stdout) == (0, f"{ROWS}\n"), result.stderr
+    assert WARNING not in result.stderr
     assert leaks(writes) == 0
 
 
