@@ -1,4 +1,4 @@
-/* The commands for the private catalog: users, procedures, settings, and the record of acts. */
+/* The commands for the catalog's users, procedures and settings, and for the audit record. */
 #include "server/access/procedure.h"
 #include "server/admin/commands.h"
 #include "server/admin/reply.h"

@@ -40,6 +40,7 @@ static sl_status describe(verification *run, const sl_damage *damage, sqlite3_st
     if (damage->volume != SL_VOLUME_DATABASE) {
         sqlite3_str_appendall(out, damage->volume == SL_VOLUME_SPACE      ? "the space map"
                                    : damage->volume >= SL_VOLUME_ORAM_MAP ? "the oblivious tree"
+                                   : damage->volume == SL_VOLUME_AUDIT    ? "the audit record"
                                                                           : "the catalog");
         return SL_OK;
     }

@@ -30,6 +30,7 @@ static void *keep_house(void *context) {
         if (!store)
             continue;
         check_counter(store, &housekeeping->fault);
+        sl_instance_record_postponed(housekeeping->instance, (sl_patience){0});
         const uint64_t sequence = sl_store_position(store).sequence;
         if (housekeeping->fault == SL_OK && sequence == last_seen && sequence != failed_at) {
             const sl_status status = sl_store_compact(store, (sl_patience){0});

@@ -192,6 +192,13 @@ static void leave_trace(const call *run, bool failed) {
     }
 }
 
+/* Whether an error says that the transaction could not start or be anchored, whatever was in it. */
+static bool is_of_transaction(int code) {
+    const sl_status named = sl_named_error(code);
+    return (code & 0xff) == SQLITE_BUSY || named == SL_COUNTER || named == SL_SUPERSEDED ||
+           named == SL_COMMIT_UNKNOWN;
+}
+
 static bool transact(call *run, sl_portal *result, sl_describe describe, bool writes) {
     sl_session *session = run->session;
     sl_handle *handle = run->handle;
@@ -204,10 +211,10 @@ static bool transact(call *run, sl_portal *result, sl_describe describe, bool wr
     done = sl_end_unit(session, &unit, done);
     session->own.hint.terms.accesses = handle->hint.terms.accesses;
 
-    const bool ran = unit.begun && (session->error.code & 0xff) != SQLITE_BUSY;
-    if (ran &&
-        (run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party))
-        leave_trace(run, !done && sl_named_error(session->error.code) != SL_COMMIT_UNKNOWN);
+    const bool audited =
+        run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party;
+    if (audited && unit.begun && !is_of_transaction(session->error.code))
+        leave_trace(run, !done);
     return done;
 }
 

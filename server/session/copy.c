@@ -94,12 +94,12 @@ static bool compile_insert(sl_session *session, const sl_copy_statement *copy, s
     return compile(session, sql, insert);
 }
 
-static bool mark(sl_session *session, sqlite3_stmt *select, sl_token list, bool *marks) {
+static bool flag(sl_session *session, sqlite3_stmt *select, sl_token list, bool *flags) {
     for (sl_token name = list; name.size; name = sl_copy_next_name(name)) {
         bool found = false;
         for (int i = 0; i < sqlite3_column_count(select); i++) {
             if (sl_token_is(name, "*") || sl_token_names(name, sqlite3_column_name(select, i)))
-                found = marks[i] = true;
+                found = flags[i] = true;
         }
         if (!found)
             return sl_refuse(session, "42P10", "a FORCE option names a column that is not copied");
@@ -256,8 +256,8 @@ bool sl_run_copy(sl_session *session, sl_portal *portal) {
     session->own.access.as_definer = statement->loads; /* so that loading takes no right to read */
     bool done = compile_select(session, statement, &select.compiled);
     session->own.access.as_definer = false;
-    done = done && mark(session, select.compiled, statement->force_not_null, copy.never_null) &&
-           mark(session, select.compiled,
+    done = done && flag(session, select.compiled, statement->force_not_null, copy.never_null) &&
+           flag(session, select.compiled,
                 statement->loads ? statement->force_null : statement->force_quote, copy.forced);
     if (done && statement->loads)
         done = run_load(session, &copy, select.compiled, &portal->rows) &&

@@ -123,8 +123,10 @@ bool sl_begin_implicit(sl_session *session) {
 bool sl_end_implicit(sl_session *session) {
     if (session->transaction.state != SL_TX_IMPLICIT)
         return true;
-    if (!sl_run_own(session, &session->own, "COMMIT"))
+    if (!sl_run_own(session, &session->own, "COMMIT")) {
+        sl_withdraw(session);
         return false;
+    }
     move(session, SL_TX_NONE);
     return sl_pass(session, SL_SEND_LATER);
 }

@@ -44,7 +44,7 @@ sl_status sl_oram_shuffle(sl_oram *oram, sl_patience patience) {
     return prepare_now(oram, patience);
 }
 
-/* The mark names the next opening alone, and so nothing need be written to take it back. */
+/* A clean close names the next opening alone, and so nothing need be written to take it back. */
 static sl_status mark_clean(sl_oram *oram, sl_txn *txn) {
     uint64_t sequence = 0;
     oram->txn = txn;

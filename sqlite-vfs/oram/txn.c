@@ -45,7 +45,8 @@ static sl_status anchor(sl_oram *oram) {
     SL_TRY(guard(oram, store_commit(oram, &sequence)));
     oram->path_count = 0;
     const sl_status status = sl_store_await(oram->store, sequence);
-    /* No transaction begins until the store has settled this commit, so none is exposed by it. */
+    /* No transaction begins until the store knows the fate of this commit, so none is exposed by
+     * it. */
     (void)guard(oram, status);
     oram->exposed = false;
     return status;

@@ -1,4 +1,4 @@
-/* Making a database: first its files, marked unborn, and then its counter. */
+/* Making a database: first its files, flagged unborn, and then its counter. */
 #include "sqlite-vfs/store/internal.h"
 
 #include <string.h>

@@ -30,9 +30,9 @@ static void read_counter(sl_store *store) {
 
 sl_status sl_store_check(sl_store *store) {
     /* An outage ends here too, and not only at the next write. Reading outlives other halts. */
-    const sl_status settled = sl_store_ready(store);
-    if (settled != SL_OK && settled != SL_IO)
-        return settled;
+    const sl_status ready = sl_store_ready(store);
+    if (ready != SL_OK && settled != SL_IO)
+        return ready;
 
     pthread_mutex_lock(&store->mutex);
     const uint64_t needed = store->checks_begun + 1; /* one that is under way began too early */

@@ -1,6 +1,6 @@
 /* What the parts of the store share, and the rules that they keep together.
  *
- * Every commit makes a state. States pass three marks in order, and never go back:
+ * Every commit makes a state. States pass three stages in order, and never go back:
  *
  *     older, still read ... anchored <= synced <= head
  *

@@ -1,5 +1,7 @@
 """A user's `case_sensitive_like` never changes what the schema or a procedure means."""
 
+import contextlib
+
 import pytest
 
 import sealite
@@ -181,3 +183,19 @@ def test_a_call_with_no_like_in_reach_joins_the_transaction(server, owner, write
     with RawClient(writer, POSTGRES) as client:
         client.run(f"{ON}; begin; call enrol('ann'); rollback; begin; call enrol('ben'); commit")
     assert names(owner) == ["ben"]
+
+
+def test_it_cannot_reach_other_sessions_past_an_open_cursor(make_instance, connect):
+    """SQLite would then set its flags on the like() that all connections share."""
+    with make_instance().start() as server:
+        server.sql("create table names(name)")
+        server.sql("create index by_name on names(name)")
+        server.sql("insert into names values ('ADMIN')")
+        reader = connect(add_user(server, "reader", "read-only"))
+        cursor = reader.execute("select value from generate_series(1, 1000000)")
+        with contextlib.suppress(sealite.DatabaseError):
+            reader.execute(ON)
+        assert server.sql("select name from names where name like 'admin%'") == [("ADMIN",)]
+        cursor.close()
+        reader.execute(ON)
+        assert reader.execute("select 'a' like 'A'").fetchall() == [(0,)]

@@ -176,14 +176,11 @@ def test_a_call_in_an_owners_transaction_is_recorded_at_its_end(server, trail, e
 
 @pytest.mark.parametrize("before", ["begin", f"begin; {TRY}"], ids=["empty", "written"])
 def test_a_writers_transaction_does_not_hide_it(server, trail, before):
-    """Either the call is refused whatever the guess, or its entry comes before its error."""
     with RawClient(add_user(server, "eve", "read-write"), NATIVE) as client:
         trail.take()
-        sqlstate = client.ask(f"{before}; call guess(1)").error.sqlstate
-        if sqlstate == "P0001":
-            assert trail.take() == failed("guess", "eve")
-        else:
-            assert client.ask("call guess(4711)").error.sqlstate == sqlstate
+        assert client.ask(f"{before}; call guess(1)").error.sqlstate == "P0001"
+        client.ask("rollback").check()
+        assert trail.take() == failed("guess", "eve")
 
 
 def test_the_definition_is_kept_as_written_and_can_be_replaced(server, ann, trail):

@@ -162,7 +162,8 @@ def test_the_host_and_a_bidder_can_neither_read_a_bid_nor_rewind(auction, tmp_pa
         auction.call("mallory", "bid", ALICES_BID + 1)
     with Admin(auction.profile("alice")) as alice:
         acts = [(act.actor, act.act) for act in alice.audit()]
-    assert acts == [("seller, alice", "create"), ("mallory", "backup")]
+    failed = ("mallory", "call failed")
+    assert acts == [("seller, alice", "create"), failed, failed, ("mallory", "backup"), failed]
 
 
 def test_even_enough_parties_cannot_make_a_parallel_database(auction, kind):

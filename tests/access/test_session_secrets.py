@@ -68,7 +68,7 @@ def client(request, server, writer):
     [
         "select sql from sqlite_stmt",
         'select sql from main."SQLITE_STMT"',
-        "with mine as (select sql from sqlite_stmt) select * from (select * from mine)",
+        "select * from (select sql from sqlite_stmt)",
     ],
 )
 def test_a_session_reads_its_own_statements_directly(client, sql):

@@ -12,6 +12,7 @@ import sealite
 from sealite import admin
 from sealite.transfer import export_stream
 from support.builds import traced_server
+from support.command import wait_until
 from support.parties import Parties
 from support.site import Site
 from support.tpm import Swtpm
@@ -77,6 +78,17 @@ def test_the_library_warns_and_a_stop_records(site):
     assert [act.detail for act in copies(site)] == [LATE] * 3
     with site.admin() as session, warnings.catch_warnings(action="error"):
         session.export(io.BytesIO().write)
+
+
+def test_the_entry_is_written_with_nobody_asking(site, tmp_path):
+    site.create()
+    with full_disk(site):
+        assert WARNING in site.run("alice", "export", tmp_path / "copy.db")
+        before = site.machine.counter.read_bytes()
+    wait_until(lambda: site.machine.counter.read_bytes() != before, "a commit")
+    site.machine.kill()
+    site.machine.start(site.build)
+    assert [act.detail for act in copies(site)] == [LATE]
 
 
 def test_the_entry_outlasts_the_restart_that_a_failed_sync_takes(site, tmp_path):

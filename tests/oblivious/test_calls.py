@@ -64,15 +64,23 @@ def commits(instance):
 
 
 @callers_with_sql
-@pytest.mark.parametrize("name", ["sealite_budget", "sealite_reply_budget"])
-def test_a_smaller_budget_does_not_fail_a_call(instance, commits, role, name):
+def test_a_smaller_budget_does_not_fail_a_call(instance, commits, role):
     db = instance.session(instance.users[role])
     db.execute("call draw(1)")
-    db.execute(f"pragma {name} = 1")
+    db.execute("pragma sealite_budget = 1")
     assert db.execute("call draw(2000)").fetchall() == [(bytes(2000),)]
     assert commits() == 2
-    with over_budget("(accesses|bytes)"):  # It still binds the user's own SQL.
+    with over_budget("accesses"):  # It still binds the user's own SQL.
         db.execute("select substr(body, 1, 2000) from t where id = 1").fetchall()
+
+
+@callers_with_sql
+def test_a_smaller_reply_withholds_the_rows_but_does_not_undo_the_call(instance, commits, role):
+    db = instance.session(instance.users[role])
+    db.execute("pragma sealite_reply_budget = 1")
+    with pytest.raises(sealite.DatabaseError, match="draw has committed"):
+        db.execute("call draw(2000)")
+    assert commits() == 1
 
 
 @callers_with_sql
