@@ -1,9 +1,18 @@
 # A simulator in which the file WEAKENED, an edited copy of the source ORIGINAL, takes its place.
-# Warnings are off, because taking a check out leaves unused names behind.
+# SIMULATOR says which: `simulator` or `sessions`. The product's assertions are off, so that it is
+# the simulator that must notice. So are warnings, because taking a check out leaves unused names.
 
 ifdef WEAKENED
-$(WEAKENED:.c=): $(WEAKENED) build/simulator
-	$(checked_CC) $(LANGUAGE) -w $< \
-		$(call objects,checked,$(filter-out $(ORIGINAL),$(SIMULATOR_SOURCES))) \
-		$(SIMULATOR_LINK) -o $@
+simulator_PARTS = $(call objects,release,$(filter-out $(ORIGINAL),$(STORE_SOURCES))) \
+	$(call objects,checked,$(wildcard tests/simulator/*.c))
+simulator_LINK = $(SIMULATOR_LINK)
+
+# The linker takes nothing from the archive that the edited copy has defined already.
+sessions_PARTS = $(call objects,checked/sessions,$(SESSIONS_SOURCES)) \
+	build/objects/release/libserver.a
+sessions_LINK = $(SESSIONS_LINK)
+
+.SECONDEXPANSION:
+$(WEAKENED:.c=): $(WEAKENED) $$($(SIMULATOR)_PARTS)
+	$(release_CC) $(LANGUAGE) -DSQLITE_CORE -w $^ $($(SIMULATOR)_LINK) -o $@
 endif

@@ -1,4 +1,4 @@
-"""Shows that the simulator can fail: each defence is taken out in turn, and it must notice.
+"""Shows that the simulators can fail: each defence is taken out in turn, and one must notice.
 
 The product has no switches for this. A test edits a copy of one source file, and links that into a
 simulator of its own.
@@ -14,8 +14,10 @@ import pytest
 from support import CHECKOUT
 
 STORE = "sqlite-vfs/store"
+GATE = "server/session/gate.c"
 RUNS = 400  # at most: the first failure ends them
 LOST_BLOCK = "was changed or is missing|a node of the page map is unreadable"
+SWALLOWED = "wrong answer|a client was told of a write that was never committed"
 
 
 class Defence(NamedTuple):
@@ -24,6 +26,10 @@ class Defence(NamedTuple):
     replacement: str
     mode: str
     symptom: str
+
+    @property
+    def simulator(self):
+        return "sessions" if self.mode in ("ordinary", "oblivious") else "simulator"
 
 
 DEFENCES = {
@@ -161,6 +167,48 @@ DEFENCES = {
         "faults",
         "leaked",
     ),
+    "gate's wait for the anchor": Defence(
+        GATE,
+        "    if (state == SL_TX_NONE)\n        settle(session, &session->own);\n",
+        "",
+        "ordinary",
+        "a client was told of another's unanchored commit",
+    ),
+    "gate's wait after a procedure": Defence(
+        GATE,
+        "settle(session, &session->definer);",
+        ";",
+        "ordinary",
+        "a client was told of another's unanchored commit",
+    ),
+    "gate's holding of rows": Defence(
+        GATE,
+        "const bool holds = state == SL_TX_ALONE ||",
+        "const bool holds =",
+        "ordinary",
+        "a client was told of (its own unanchored commit|a write that was never committed)",
+    ),
+    "mark": Defence(
+        "server/limits/mark.c",
+        "return mark.status != SL_OK ? &mark : NULL;",
+        "return NULL;",
+        "oblivious",  # which holds no rows: the gate would otherwise use a file that failed to open
+        SWALLOWED,
+    ),
+    "mark of a failed allocation": Defence(
+        "server/limits/meter.c",
+        "sl_mark_fault(sl_fail_nomem());",
+        ";",
+        "ordinary",
+        SWALLOWED,
+    ),
+    "mark of a failed read": Defence(
+        "server/limits/mark.c",
+        "if (sl_marked() && status != SL_COMMIT_UNKNOWN)",
+        "if (status == SL_IO || (sl_marked() && status != SL_COMMIT_UNKNOWN))",
+        "ordinary",
+        f"{SWALLOWED}|unanchored",
+    ),
 }
 
 
@@ -171,6 +219,7 @@ def build_without(defence, directory):
     weakened.write_text(original.replace(defence.text, defence.replacement))
     program = weakened.with_suffix("")
     variables = [f"ORIGINAL={defence.source}", f"WEAKENED={weakened}"]
+    variables.append(f"SIMULATOR={defence.simulator}")
     subprocess.run(
         ["make", "-s", "-f", "mk/c.mk", *variables, program],
         cwd=CHECKOUT,

@@ -105,7 +105,7 @@ void sim_explain_loss(const sim_client *client, const sim_exchange *exchange) {
     spread_excuses();
     if (sim_host_has_crashed() || exchange->reply.outcome == SIM_FAILED)
         return;
-    if (!(client->excuses & (SIM_STATUS(SL_NOMEM) | SIM_STATUS(SL_IO))))
+    if (!(client->excuses & (SIM_STATUS(SL_NOMEM) | SIM_STATUS(SL_IO) | SIM_STATUS(SL_FULL))))
         sim_condemn(exchange->transaction, "the server hung up without cause");
     sim_tally("connections lost to a fault");
 }
@@ -121,8 +121,10 @@ void sim_check_status(const sim_client *client, const sim_exchange *exchange, ui
         sim_condemn(exchange->transaction, "a BEGIN that was reported as failed took effect");
     if (before != 'T' || statement->kind == SIM_COMMIT || statement->kind == SIM_ROLLBACK)
         return;
-    const bool guarded =
-        client->options.guarded && sim_may_write(statement) && is_storage_error(&exchange->reply);
+    /* OR ROLLBACK ends its transaction by SQL's own rule, even if a fault then replaces its error.
+     */
+    const bool guarded = !strstr(statement->sql, "OR ROLLBACK") && client->options.guarded &&
+                         sim_may_write(statement) && is_storage_error(&exchange->reply);
     if ((!client->options.native || guarded) && client->status != 'E')
         sim_condemn(exchange->transaction, "an error did not fail its transaction");
     if (guarded)

@@ -32,10 +32,12 @@ static void tell(sim_transaction *transaction, uint64_t left_at) {
     transaction->told_at = SL_MIN(transaction->told_at, left_at);
 }
 
-/* Inside a transaction all is provisional, until the reply that ends it. */
+/* Inside a transaction that the client has begun all is provisional, until the reply that ends it.
+ */
 static void note_content(const reading *state, const sim_message *message) {
     sim_transaction *transaction = current(state)->transaction;
-    if (state->status_before == 'I' && !sim_is_explicit(transaction))
+    if (state->status_before == 'I' &&
+        (!sim_is_explicit(transaction) || transaction->exchanges[0]->implied))
         tell(transaction, message->left_at);
 }
 

@@ -65,18 +65,20 @@ static void observe(sim_machine *machine, const sim_step *step) {
         sim_sleep(sim_below(sim_one_in(8) ? 20000 : 2000));
     else if (sim_one_in(32))
         sim_sleep(sim_below(200));
-    if (!host.machine.dead && sim_one_in(host.faults.crash_odds * (quick ? 64 : 1))) {
+    if (!host.machine.dead && sim_one_in(host.faults.crash_odds * (quick ? 256 : 1))) {
         host.machine.dead = true;
         sim_tally("crashes");
     }
     machine->dead = host.machine.dead;
     machine->full = host.machine.full;
+    /* Reads and writes are many, above all in the oblivious mode, and the other steps matter more.
+     */
+    machine->fault_odds = host.faults.step_odds * (!quick ? 1 : host.charter.oblivious ? 100 : 4);
 }
 
 void sim_host_set_faults(sim_faults faults) {
     host.faults = faults;
     host.shortage = 0;
-    host.machine.fault_odds = faults.step_odds;
     char limits[80];
     (void)snprintf(limits, sizeof limits, "value_size=%s,session_memory=%s",
                    faults.small_values ? "64KiB" : "64MiB",
@@ -128,7 +130,7 @@ static void close_temp_file(sl_file *file) {
 
 sl_status wrap_sl_host_file_temporary(const char *directory, sl_file **out) {
     (void)directory;
-    if (sim_machine_falters(&host.machine)) {
+    if (sim_one_in(host.faults.step_odds)) {
         host.machine.excuses |= SIM_STATUS(SL_IO);
         return sl_fail(SL_IO, "simulated failure to make a temporary file");
     }
@@ -138,7 +140,6 @@ sl_status wrap_sl_host_file_temporary(const char *directory, sl_file **out) {
     collect_excuses(&file->machine);
     *file = (temp_file){.open = true,
                         .machine = {.service = &host.service, .observe = observe, .context = file}};
-    file->machine.fault_odds = host.faults.step_odds;
     sim_machine_start(&file->machine);
     static sl_file_ops ops;
     ops = sim_file_ops;

@@ -17,17 +17,17 @@
 
 /* Each kind of fault is often absent, so that it cannot excuse the errors of another. */
 static sim_faults choose_faults(void) {
-    static const unsigned step_odds[] = {0, 0, 40, 150, 600};
+    static const unsigned step_odds[] = {0, 0, 20, 60, 200};
     static const unsigned allocation_odds[] = {0, 0, 1000, 4000};
     static const unsigned crash_odds[] = {0, 100, 400};
     sim_faults faults = {0};
     faults.step_odds = step_odds[sim_below(SL_COUNT(step_odds))];
     faults.allocation_odds = allocation_odds[sim_below(SL_COUNT(allocation_odds))];
     faults.crash_odds = crash_odds[sim_below(SL_COUNT(crash_odds))];
-    faults.small_values = sim_one_in(8);
+    faults.small_values = sim_one_in(5);
     faults.little_memory = sim_one_in(8);
-    if (sim_host_is_oblivious()) /* each statement takes many more steps */
-        faults.step_odds *= 4;
+    if (sim_host_is_oblivious()) /* each statement allocates many more blocks */
+        faults.allocation_odds *= 8;
     return faults;
 }
 

@@ -88,13 +88,28 @@ static bool has_run(const sim_transaction *transaction, size_t index) {
            (transaction->state != 0 && index >= transaction->sent_from);
 }
 
+/* A statement that does not compile takes no snapshot. So before the first statement that has taken
+ * one, SQLite may answer it from an older state than the rest of its transaction. */
+static bool precedes_snapshot(const sim_transaction *transaction, size_t index) {
+    for (size_t i = 0; i < index; i++) {
+        const sim_exchange *earlier = transaction->exchanges[i];
+        if (earlier->reply.outcome == SIM_DONE && earlier->statement != &sim_begin &&
+            earlier->statement->kind != SIM_SAVEPOINT &&
+            earlier->statement->kind != SIM_ROLLBACK_TO)
+            return false;
+    }
+    const sim_reply *reply = &transaction->exchanges[index]->reply;
+    return sim_is_explicit(transaction) && reply->outcome == SIM_REFUSED &&
+           strncmp(reply->sqlstate, "42P0", 4) == 0;
+}
+
 /* Returns whether every reply was right. With `explain` it prints what is wrong. */
 static bool replay(sqlite3 *db, const sim_transaction *transaction, bool explain) {
     bool right = true;
     for (size_t i = 0; i < transaction->count; i++) {
         const sim_exchange *exchange = transaction->exchanges[i];
         const bool ran = has_run(transaction, i);
-        if (!ran && exchange->reply.rows == 0)
+        if ((!ran && exchange->reply.rows == 0) || precedes_snapshot(transaction, i))
             continue;
         const sim_reply reply = (ran ? sim_plain_run : sim_plain_try)(db, exchange);
         right &= agrees(exchange, &reply);
@@ -169,9 +184,8 @@ static void judge_committed(const sim_transaction *transaction) {
         made->db = db;
 
     made->denied = is_denied(transaction);
-    if (is_acknowledged(transaction))
-        learn(transaction, transaction->state, "a client was told of its own unanchored commit");
-    else
+    learn(transaction, transaction->state, "a client was told of its own unanchored commit");
+    if (!is_acknowledged(transaction))
         sim_tally(made->denied ? "commits written and then reported as failed"
                                : "commits in doubt");
 }
@@ -241,6 +255,12 @@ static void tally_answers(const sim_transaction *transaction) {
 }
 
 void sim_oracle_judge(const sim_transaction *transaction) {
+    for (size_t i = 0; i < transaction->count; i++)
+        if (precedes_snapshot(transaction, i))
+            judge_uncommitted(&(sim_transaction){.exchanges = {transaction->exchanges[i]},
+                                                 .count = 1,
+                                                 .oldest_state = transaction->oldest_state,
+                                                 .told_at = SIM_UNTOLD});
     if (transaction->state != 0)
         judge_committed(transaction);
     else

@@ -77,6 +77,7 @@ const sim_statement sim_statements[] = {
      .tally = "json_valid"},
     {1, SIM_CHANGE, .sql = "UPDATE clock SET tick = tick + json_valid(" ARRAY(70000) ")",
      .tally = "json_valid"},
+    {2, SIM_QUERY, .sql = "SELECT length(printf('%s', hex(zeroblob(600000))))", .tally = "printf"},
     {3, SIM_QUERY, .sql = "SELECT length(printf('%s%s', body, body)) FROM documents",
      .tally = "printf"},
     {3, SIM_CHANGE,

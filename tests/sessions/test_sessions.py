@@ -24,7 +24,6 @@ IN_BOTH = [
     "errors: I/O",
     "errors: SQL's own",
     "errors: counter",
-    "errors: disk full",
     "errors: no turn in time",
     "errors: out of memory",
     "errors: transaction has failed",
@@ -42,15 +41,16 @@ IN_BOTH = [
     "requests, simple",
     "takeovers",
     "transactions ended by hanging up",
-    "writes to a full disk",
 ]
 
 # An oblivious transaction keeps the turn until it is anchored, and its temporary files in memory.
+# The other events are only too rare there for so short a sample.
 IN_ORDINARY = [
     "commits on an unanchored commit",
     "commits written and then reported as failed",
     "errors that waited for another's commit",
     "errors: conflict",
+    "errors: disk full",
     "errors: superseded",
     "errors: value too large",
     "faults in temporary files",
@@ -60,6 +60,7 @@ IN_ORDINARY = [
     "swap requests lost",
     "transactions failed by their guard",
     "unanchored commits lost",
+    "writes to a full disk",
     "writes torn",
 ]
 

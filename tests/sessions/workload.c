@@ -85,7 +85,7 @@ static void use_cursor(sim_client *client, size_t oldest_state) {
     else if (client->status == 'I')
         sim_tally("fetches outside a transaction");
     sim_sleep(sim_below(1500));
-    sim_client_fetch(client, first, 1 + (uint32_t)sim_below(12));
+    sim_client_fetch(client, first, 1 + (uint32_t)sim_below(20));
     if (client->cursor->reply.outcome != SIM_UNANSWERED || sim_one_in(8))
         end_cursor(client);
 }
