@@ -135,6 +135,7 @@ bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_
     if (!done && *code == SQLITE_ROW && writes) { /* a reset alone would keep its changes */
         sqlite3_interrupt(session->own.db);
         (void)sqlite3_step(portal->compiled);
+        sl_abort_portals(session); /* SQLite stays interrupted while any statement is unfinished */
     }
     portal->finished = !done || *code != SQLITE_ROW;
     if (portal->finished)
@@ -151,7 +152,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (session->cancelled) /* SQLite forgets an interrupt that comes between two statements */
         return sl_check(session, &session->own, SQLITE_INTERRUPT);
     if (portal->aborted)
-        return sl_refuse(session, "55000", "a storage error has ended this statement");
+        return sl_refuse(session, "55000", "the failure of another statement has ended this one");
     if (portal->finished)
         return sl_refuse(session, "55000", "the portal has run to its end");
     if (kind == SL_COMMAND_CALL)
