@@ -93,6 +93,8 @@ void sim_explain_error(const sim_client *client, sim_exchange *exchange) {
     reply->outcome = is_state(reply, "SL016") ? SIM_IN_DOUBT : SIM_FAILED;
     if (!cause && (is_state(reply, "23") || is_state(reply, "42") || is_state(reply, "P0001"))) {
         reply->outcome = SIM_REFUSED; /* which the oracle compares with plain SQLite's answer */
+        reply->terse = client->excuses & SIM_STATUS(SL_NOMEM) &&
+                       strcmp(reply->message, sqlite3_errstr(reply->code)) == 0;
         cause = "errors: SQL's own";
     }
     if (!cause)

@@ -83,8 +83,11 @@ static void on_error(reading *state, const sim_message *message) {
 
 static void on_parameter(const reading *state, sim_message *message) {
     const char *name = sl_get_string(&message->body);
-    const char *sequence = strrchr(sl_get_string(&message->body), ':');
-    if (strcmp(name, "sealite.changes") == 0)
+    const char *value = sl_get_string(&message->body);
+    const char *sequence = strrchr(value, ':');
+    /* A write that has failed counts no changes, and other statements repeat an earlier count. */
+    if (strcmp(name, "sealite.changes") == 0 && *value != '0' &&
+        current(state)->statement->kind == SIM_CHANGE)
         note_content(state, message);
     if (strcmp(name, "sealite.position") == 0 &&
         (!sequence || strtoull(sequence + 1, NULL, 10) > message->left_at))
@@ -104,9 +107,7 @@ static void on_ready(reading *state, sim_message *message) {
         sim_check_status(client, state->failed, state->status_before);
 }
 
-/* No row has been loaded yet, so any changes that were reported are an earlier statement's. */
 static void load(const reading *state) {
-    current(state)->transaction->told_at = SIM_UNTOLD;
     sl_writer out = {0};
     sim_put_copy_data(&out, current(state));
     sim_send(state->client->connection, &out);

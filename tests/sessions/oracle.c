@@ -74,7 +74,8 @@ static bool agrees(const sim_exchange *exchange, const sim_reply *right) {
     if (told->rows > right->rows || told->digest != right->digest)
         return false;
     if (told->outcome == SIM_REFUSED) /* COPY adds the line's number */
-        return right->outcome == SIM_REFUSED && strstr(told->message, right->message);
+        return right->outcome == SIM_REFUSED &&
+               (told->terse || strstr(told->message, right->message));
     if (told->outcome != SIM_DONE || exchange->statement->kind == SIM_ROLLBACK)
         return true;
     return right->outcome == SIM_DONE && told->rows == right->rows &&

@@ -24,6 +24,7 @@ typedef struct {
     char sqlstate[6];
     int code; /* SQLite's extended one */
     char message[200];
+    bool terse; /* for lack of memory, that message is only the name of the code */
 } sim_reply;
 
 typedef struct sim_transaction sim_transaction;

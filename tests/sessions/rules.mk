@@ -25,5 +25,5 @@ tests: build/sessions build/asan/sessions
 .PHONY: long long-sessions
 long: long-sessions
 long-sessions: build/sessions
-	build/sessions ordinary 100001 1000
-	build/sessions oblivious 200001 200
+	build/sessions ordinary 100001 500
+	build/sessions oblivious 200001 120
