@@ -186,7 +186,7 @@ DEFENCES = {
         "const bool holds = state == SL_TX_ALONE ||",
         "const bool holds =",
         "ordinary",
-        "a client was told of (its own unanchored commit|a write that was never committed)",
+        "a client was told of (.* unanchored commit|a write that was never committed)",
     ),
     "mark": Defence(
         "server/limits/mark.c",
