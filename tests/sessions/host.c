@@ -261,7 +261,7 @@ static void take_over(void) {
 void sim_host_meddle(void) {
     if (host.faults.step_odds == 0 || host.machine.dead)
         return;
-    if (sim_one_in(host.machine.full ? 2 : 30))
+    if (sim_one_in(host.machine.full ? 5 : 12))
         host.machine.full = !host.machine.full;
     if (!host.superseded && sim_one_in(150))
         take_over();
