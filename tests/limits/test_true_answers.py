@@ -30,7 +30,7 @@ LIMITS = {
     "value_size": Limit(
         "64KiB",
         "54000",
-        "(printf('%.*c', @, 'x') is not null)",
+        "(printf('%s%s', hex(zeroblob(@ / 4)), hex(zeroblob(@ / 4))) || '' is not null)",
         (1000, 65_535, 65_537, 80_000, MIB - 100, MIB + 1, 3 * MIB),
     ),
     "session_memory": Limit(
