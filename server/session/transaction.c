@@ -40,7 +40,7 @@ void sl_assert_transaction(const sl_session *session) {
     const sl_tx_state state = session->transaction.state;
     /* Until the error of a statement has been dealt with, SQLite may be ahead of the state. */
     assert(state == SL_TX_ALONE || state == SL_TX_FAILED || session->error.code || sl_marked() ||
-           (state != SL_TX_NONE) == is_inside(&session->own));
+           session->wire->broken || (state != SL_TX_NONE) == is_inside(&session->own));
     assert(state == SL_TX_ALONE || !is_inside(&session->definer) || session->wire->broken);
     assert(state != SL_TX_IMPLICIT || (session->atomic_requests && !session->native));
     (void)state;
@@ -66,6 +66,23 @@ static bool roll_back(sl_session *session) {
     return session->transaction.state == SL_TX_NONE;
 }
 
+static bool keeps_idle_snapshot(sqlite3 *db) {
+    if (!db || !sqlite3_get_autocommit(db) || sqlite3_txn_state(db, "main") == SQLITE_TXN_NONE)
+        return false;
+    sqlite3_stmt *compiled = sqlite3_next_stmt(db, NULL);
+    while (compiled && !sqlite3_stmt_busy(compiled))
+        compiled = sqlite3_next_stmt(db, compiled);
+    return !compiled;
+}
+
+/* When SQLite rolls back by itself while FTS5 has a blob open, it keeps its lock for that blob. The
+ * next statement would then read an outdated snapshot. */
+static void release_snapshot(sl_session *session, const sl_handle *handle) {
+    if (keeps_idle_snapshot(handle->db))
+        session->wire->broken |=
+            sqlite3_exec(handle->db, "BEGIN; ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
+}
+
 /* The shell carries on after an error. Had the host made one statement fail, the rest of the
  * script would commit without it. A read that fails matters only if SQLite has rolled back for it,
  * and then not under a bare SAVEPOINT, since .dump must get past a damaged table. */
@@ -83,6 +100,7 @@ void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
     assert(transaction->state != SL_TX_ALONE);
     transaction->eager |= !session->native && session->error.code == SQLITE_BUSY_SNAPSHOT;
+    release_snapshot(session, &session->own);
     if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
     else if (is_guard_tripped(session) || (!session->native && transaction->state != SL_TX_NONE))
@@ -151,8 +169,10 @@ bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done) {
     session->wire->broken |= stuck && handle == &session->definer;
     if (stuck || alone)
         move(session, stuck ? SL_TX_FAILED : unit->outer);
-    if (!done && alone)
+    if (!done && alone) {
+        release_snapshot(session, handle);
         sl_withdraw(session);
+    }
     done = sl_end_statement(session) && done;
     if (done)
         follow(session);
