@@ -127,21 +127,21 @@ static int deny(sl_access *access, const char *reason) {
 /* sqlite_stmt shows the SQL of the connection's statements, which nothing in the schema and no
  * procedure may see. So only the user's own statement reads it, and only by name. */
 static bool may_list_statements(const sl_access *access, const char *inner) {
-    if (!access || !access->screened.sql || inner)
+    if (!access || inner)
         return false;
-    sl_token token = sl_token_first(access->screened.sql);
+    /* A statement that is being compiled again has not started. If it has, a virtual table asks. */
+    const bool again = access->stepping && !sqlite3_stmt_busy(access->stepping);
+    const char *sql = again ? sqlite3_sql(access->stepping) : access->screened.sql;
+    sl_token token = sl_token_first(sql ? sql : "");
     while (!sl_token_ends_statement(token) && !sl_token_names(token, "sqlite_stmt"))
         token = sl_token_after(token);
     return !sl_token_ends_statement(token);
 }
 
-/* When `defer_foreign_keys` is turned off, SQLite forgets the violations that it has deferred. */
-static bool evades_keys(const sl_access *access, const char *pragma, const char *value) {
-    if (!access->keys_enforced || !value || is_one_of(value, "1 on yes true"))
-        return false;
-    int violated = 0;
-    (void)sqlite3_db_status(access->db, SQLITE_DBSTATUS_DEFERRED_FKS, &violated, &(int){0}, 0);
-    return is_one_of(pragma, violated ? "foreign_keys defer_foreign_keys" : "foreign_keys");
+/* Turning `defer_foreign_keys` on lifts RESTRICT, and turning it off forgets violations. */
+static bool weakens_keys(const char *pragma, const char *value) {
+    return value && (is_one_of(pragma, "defer_foreign_keys") ||
+                     (is_one_of(pragma, "foreign_keys") && !is_one_of(value, "1 on yes true")));
 }
 
 int sl_authorize(void *context, int action, const char *first, const char *second,
@@ -155,7 +155,7 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
         return deny(access, "only a statement that names sqlite_stmt itself may read it");
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
-    if (action == SQLITE_PRAGMA && evades_keys(access, first, second))
+    if (action == SQLITE_PRAGMA && access->keys_enforced && weakens_keys(first, second))
         return deny(access, "the owners enforce foreign keys for everybody");
     const sl_user *user = access->as_definer ? &definer : access->user;
     if ((sl_user_reads_all(user) && is_own_temporary(action, database)) ||

@@ -20,9 +20,10 @@ typedef struct {
     bool keys_enforced;         /* only an owner may turn foreign keys off */
 
     sl_screened screened;
-    bool like_was_set;  /* PRAGMA case_sensitive_like may be on */
-    bool refused;       /* the latest error is a procedure's own refuse() */
-    const char *denial; /* why the authorizer last said no, until an error has used it */
+    sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */
+    bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
+    bool refused;           /* the latest error is a procedure's own refuse() */
+    const char *denial;     /* why the authorizer last said no, until an error has used it */
 } sl_access;
 
 /* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. `inner`

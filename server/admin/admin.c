@@ -57,7 +57,9 @@ static sl_status check(const sl_session *session, const command *wanted, sl_toke
                            "must create or unlock the database");
         return SL_LOCKED;
     }
-    if (wanted->needs_database && !sqlite3_get_autocommit(session->own.db))
+    /* An act that waits for the turn has the instance locked, which most commands need. */
+    if ((wanted->needs_database && !sqlite3_get_autocommit(session->own.db)) ||
+        (wanted->who != ANYONE && sl_session_has_turn(session)))
         return sl_fail(SL_INVALID, "SEALITE %.*s cannot run inside a transaction", (int)name.size,
                        name.text);
     return SL_OK;
@@ -74,8 +76,7 @@ static sl_status dispatch(sl_request *request) {
         request->usage = commands[i].usage;
         SL_TRY(check(request->session, &commands[i], name));
         if (commands[i].needs_database) /* so that the audit record is whole, and in order */
-            sl_instance_record_postponed(request->session->instance,
-                                         request->session->own.hint.patience);
+            sl_instance_record_postponed(request->session->instance, (sl_patience){0});
         return commands[i].run(request);
     }
     return sl_fail(SL_INVALID, "there is no such SEALITE command; see `sealite --help`");

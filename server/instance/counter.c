@@ -80,10 +80,14 @@ sl_status sl_instance_adopt_credentials(sl_instance *instance, bool *adopted) {
     sl_user_free(&giver);
     if (status != SL_OK || !*adopted)
         return status;
-    sl_counter *trial = NULL;
     sl_instance_take_credentials(instance);
+    return sl_instance_switch_credentials(instance);
+}
+
+sl_status sl_instance_switch_credentials(sl_instance *instance) {
+    sl_counter *trial = NULL;
     SL_TRY(open_service(instance, &trial));
-    status = sl_remote_counter_adopt(instance->storage.counter, trial);
+    const sl_status status = sl_remote_counter_adopt(instance->storage.counter, trial);
     sl_counter_close(trial);
     return status;
 }

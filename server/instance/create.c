@@ -74,12 +74,23 @@ static sl_status fill_empty(void *context, sl_txn *txn) {
     return sl_audit_append(txn, (sl_act){instance->attempt.names, "create", build, 0});
 }
 
+static sl_status create(sl_instance *instance) {
+    const sl_filling filling = {fill_empty, instance, NULL};
+    if (instance->setup.charter->multi_party) { /* a schema that fails must not cost the counter */
+        sl_scratch scratch = {0};
+        const sl_status rehearsed = sl_scratch_make(&scratch, &instance->setup, &filling);
+        sl_scratch_close(&scratch);
+        SL_TRY(rehearsed);
+    }
+    return make(instance, (sl_reader){0}, &filling);
+}
+
 sl_status sl_instance_create(sl_instance *instance, const sl_owner *owner, const char *command) {
     sl_attempt_begin(instance);
     sl_status status =
         start(instance, instance->setup.charter->multi_party ? NULL : owner, command);
     if (status == SL_OK && !instance->standing.store)
-        status = make(instance, (sl_reader){0}, &(sl_filling){fill_empty, instance, NULL});
+        status = create(instance);
     return sl_attempt_end(instance, status);
 }
 

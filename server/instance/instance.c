@@ -97,6 +97,7 @@ static sl_status find_candidates(sl_instance *instance) {
 
 static sl_status try_unattended(sl_instance *instance, const sl_key_slots *slots, bool *vacant) {
     SL_TRY(sl_key_slots_unseal(slots, instance->setup.platform, &instance->attempt.secrets));
+    sl_instance_take_credentials(instance); /* an attempt that is repeated may bring better ones */
     if (*vacant) { /* an interrupted creation, which the counter may name all the same */
         SL_TRY(sl_instance_reach_counter(instance));
         SL_TRY(sl_store_is_vacant(instance->storage, vacant));
@@ -104,7 +105,8 @@ static sl_status try_unattended(sl_instance *instance, const sl_key_slots *slots
     if (*vacant)
         return SL_LOCKED;
     const sl_act finish = {"", "finish", "a change of key that was cut short", 0};
-    return sl_instance_serve(instance, instance->candidate_count > 1 ? &finish : NULL);
+    const bool unfinished = instance->candidate_count > 1 || instance->staged.size > 0;
+    return sl_instance_serve(instance, unfinished ? &finish : NULL);
 }
 
 /* SL_LOCKED if it takes the owners: to create, if `vacant`, and otherwise to unlock. */

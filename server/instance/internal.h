@@ -126,6 +126,9 @@ void sl_instance_take_credentials(sl_instance *instance);
  * not lost the right. The caller holds the writer's turn, so that no user is revoked meanwhile. */
 SL_RESULT sl_instance_adopt_credentials(sl_instance *instance, bool *adopted);
 
+/* Has the served database go on with the attempt's credentials, if the counter accepts them. */
+SL_RESULT sl_instance_switch_credentials(sl_instance *instance);
+
 /* approvals.c */
 
 /* Fails unless enough owners approve the command. Otherwise the attempt spends the approvals, and

@@ -108,6 +108,8 @@ static sl_status unlock(sl_instance *instance) {
             status = try_shares(instance, slots);
         else
             waiting |= count > 0;
+        if (status != SL_OK && status != SL_STALE && status != SL_LOCKED)
+            return status;
     }
     /* The slots that still wait for shares may be the anchored ones. */
     return waiting && (status == SL_STALE || status == SL_LOCKED) ? SL_OK : status;

@@ -1,6 +1,8 @@
 /* What needs the secrets of a database that is being served: changes of key, and backups. */
 #include "server/instance/internal.h"
 
+#include <string.h>
+
 sl_status sl_instance_new_key(sl_instance *instance, sl_envelope *envelope) {
     sl_secrets *secrets = &instance->attempt.secrets;
     sl_random(secrets->master_key, SL_KEY_BYTES);
@@ -35,10 +37,18 @@ static sl_status rekey(sl_instance *instance, const char *actor, sl_patience pat
     SL_TRY(sl_instance_expect(instance, SL_STATE_SERVING));
     instance->attempt.spent = SL_SPENT_CREDENTIALS;
     instance->attempt.secrets = instance->secrets;
-    SL_TRY(sl_instance_replace_key(instance, instance->standing.store, patience,
-                                   (sl_act){actor, "rekey", "", 0}));
-    instance->secrets = instance->attempt.secrets;
-    return SL_OK;
+    const sl_status status = sl_instance_replace_key(instance, instance->standing.store, patience,
+                                                     (sl_act){actor, "rekey", "", 0});
+    if (status == SL_OK) {
+        instance->secrets = instance->attempt.secrets;
+    } else if (instance->staged.size > 0) { /* back to the stored ones, if those still work */
+        char message[SL_MESSAGE_BYTES];
+        memcpy(message, sl_message(), sizeof message);
+        instance->attempt.secrets = instance->secrets;
+        sl_ignore(sl_instance_switch_credentials(instance));
+        sl_restore_message(message);
+    }
+    return status;
 }
 
 sl_status sl_instance_rekey(sl_instance *instance, const char *actor, sl_patience patience,

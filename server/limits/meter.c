@@ -20,6 +20,8 @@ static _Thread_local struct {
     bool owner;
     int64_t used_bytes;
     int64_t drawn_bytes; /* from the user's and the server's memory */
+    bool aside;          /* limits count only what has been used since then */
+    int64_t aside_bytes; /* what had been used before */
     uintptr_t stack_floor;
     size_t value_bytes; /* if not 0, a new allocation of more than this is a value too large */
 } own;
@@ -54,12 +56,12 @@ static bool charge(int64_t bytes) {
         return true;
     }
     /* What can never fit is not drawn at all, or it would crowd others out for a moment. */
-    const int64_t needed = own.used_bytes + bytes;
+    const int64_t needed = own.used_bytes + bytes - own.aside_bytes;
     if (exceeds(needed, SL_LIMIT_SESSION_MEMORY) || exceeds(needed, SL_LIMIT_USER_MEMORY) ||
         exceeds(needed, SL_LIMIT_MEMORY))
         return false;
     account(bytes);
-    if (!exceeds(own.user->memory_bytes, SL_LIMIT_USER_MEMORY) &&
+    if ((own.aside || !exceeds(own.user->memory_bytes, SL_LIMIT_USER_MEMORY)) &&
         !exceeds(all.memory_bytes, SL_LIMIT_MEMORY))
         return true;
     own.used_bytes -= bytes;
@@ -77,6 +79,11 @@ void sl_meter_stop(void) {
     if (own.user)
         draw(-own.drawn_bytes);
     memset(&own, 0, sizeof own);
+}
+
+void sl_meter_set_aside(bool aside) {
+    own.aside = aside;
+    own.aside_bytes = aside ? own.used_bytes : 0;
 }
 
 void sl_meter_watch_values(bool watch) {
@@ -150,7 +157,8 @@ sl_status sl_meter_temp_file(uint64_t old_size, uint64_t new_size) {
     if (!own.user)
         return SL_OK;
     const int64_t more = (int64_t)new_size - (int64_t)old_size;
-    if (more > 0 && exceeds(own.user->temp_bytes + more, SL_LIMIT_TEMP_SPACE))
+    if (more > 0 &&
+        exceeds(own.aside ? (int64_t)new_size : own.user->temp_bytes + more, SL_LIMIT_TEMP_SPACE))
         return sl_fail(SL_FULL, "there is no more temporary space");
     const int64_t held = (int64_t)SL_MIN(new_size, SL_SPILL_MEMORY_BYTES) -
                          (int64_t)SL_MIN(old_size, SL_SPILL_MEMORY_BYTES);

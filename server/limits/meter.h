@@ -20,6 +20,10 @@ typedef struct {
 void sl_meter_start(sl_usage *user, bool owner);
 void sl_meter_stop(void);
 
+/* While this is on, what the session and its user had used before counts against neither's limits.
+ * So a caller cannot use up the room first, to make a procedure fail on its larger outcomes. */
+void sl_meter_set_aside(bool aside);
+
 /* SQLite's own limit on a value's length changes what some functions return, so the host may not
  * set it. Instead, while this is on, an allocation that is larger than `value_size` leaves a mark.
  * It still succeeds, or SQLite would roll back the whole transaction for it. */

@@ -220,11 +220,6 @@ static bool transact(call *run, sl_portal *result, sl_describe describe, bool wr
 
 static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) {
     sl_session *session = run->session;
-    sqlite3 *own = session->own.db;
-    if (!sl_user_writes_all(&session->user) && !sqlite3_get_autocommit(own) &&
-        sl_user_has_sql(&session->user) && sqlite3_txn_state(own, "main") != SQLITE_TXN_NONE)
-        return sl_refuse(session, "25001",
-                         "this user's CALL commits by itself; end the transaction first");
     if (!look_up(run, portal->sql) || !bind_arguments(run, portal->compiled))
         return false;
     bool writes = false;
@@ -237,10 +232,26 @@ static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) 
            (!writes || sl_may_write(session)) && transact(run, &result, describe, writes);
 }
 
+/* A call that commits by itself must not seem to be part of a transaction that has used the data.
+ */
+static bool stand_apart(sl_session *session) {
+    sqlite3 *own = session->own.db;
+    if (sl_user_has_sql(&session->user) && !sqlite3_get_autocommit(own) &&
+        sqlite3_txn_state(own, "main") != SQLITE_TXN_NONE)
+        return sl_refuse(session, "25001",
+                         "this user's CALL commits by itself; end the transaction first");
+    return sl_end_implicit(session);
+}
+
 bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe) {
+    const bool restricted = !sl_user_writes_all(&session->user);
+    if (restricted && !stand_apart(session))
+        return false;
     call run = {.session = session, .handle = &session->own};
     const size_t start = session->wire->out.size;
+    sl_meter_set_aside(restricted);
     const bool done = carry_out(&run, portal, describe);
+    sl_meter_set_aside(false);
     put_back(&run);
     portal->finished = true;
     if (done && !run.unsendable)

@@ -252,6 +252,8 @@ bool sl_run_copy(sl_session *session, sl_portal *portal) {
     const sl_copy_statement *statement = &copy.statement;
     if (sl_copy_parse(portal->sql, &copy.statement) != SL_OK)
         return sl_refuse(session, "42601", "%s", sl_cause());
+    if (statement->query.size && sl_token_is(sl_token_first(statement->query.text), "call"))
+        return sl_refuse(session, "0A000", "COPY's query cannot be a CALL");
     sl_portal select = {.command = portal->command, .copy = &copy};
     session->own.access.as_definer = statement->loads; /* so that loading takes no right to read */
     bool done = compile_select(session, statement, &select.compiled);

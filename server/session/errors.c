@@ -63,7 +63,8 @@ static void keep(sl_session *session, sl_wire_error error, sl_limit limit) {
     kept->code = error.sqlite_code;
     kept->offset = error.offset;
     kept->by_host = limit != SL_LIMIT_NONE || primary == SQLITE_IOERR || primary == SQLITE_FULL ||
-                    primary == SQLITE_NOMEM || primary == SQLITE_INTERRUPT;
+                    primary == SQLITE_NOMEM || primary == SQLITE_INTERRUPT ||
+                    primary == SQLITE_BUSY;
     sl_refusal refusal;
     if (limit != SL_LIMIT_NONE) {
         refusal = sl_limit_refuse(limit, session->wire->owner);
@@ -84,8 +85,8 @@ static void keep(sl_session *session, sl_wire_error error, sl_limit limit) {
 }
 
 /* A mark is the true cause of whatever error follows it. An error that comes after a commit must
- * not pass for one that changed nothing. And an error of the storage is not replaced by those that
- * it brings about. */
+ * not pass for one that changed nothing, unless OR FAIL has asked for just that. And an error of
+ * the storage is not replaced by those that it brings about. */
 static bool refuse(sl_session *session, sl_wire_error error, sl_limit limit) {
     const sl_mark *mark = sl_marked();
     if (mark) {
@@ -94,8 +95,12 @@ static bool refuse(sl_session *session, sl_wire_error error, sl_limit limit) {
         limit = mark->limit;
     } else if (error.sqlite_code == SQLITE_INTERRUPT) {
         limit = session->dismissal ? session->dismissal : session->cancelled_by;
+    } else if (error.sqlite_code == SQLITE_TOOBIG && limit == SL_LIMIT_NONE &&
+               sl_session_limit(session, SL_LIMIT_VALUE_SIZE) < SL_VALUE_MAX_BYTES) {
+        limit = SL_LIMIT_VALUE_SIZE; /* what is past SQLite's own limit is past this one too */
     }
-    if (sl_commits_of(session) != session->outbox.commits) {
+    if (sl_commits_of(session) != session->outbox.commits &&
+        (error.sqlite_code & 0xff) != SQLITE_CONSTRAINT) {
         const sl_status status =
             sl_fail(SL_COMMIT_UNKNOWN, "the statement failed after a commit (%s)",
                     sqlite3_errstr(error.sqlite_code));
@@ -207,6 +212,8 @@ static bool send_last(sl_session *session) {
 bool sl_fatal(sl_session *session, const char *sqlstate, const char *message) {
     const sl_wire_error error = {
         .severity = "FATAL", .sqlstate = sqlstate, .message = message, .offset = -1};
+    if (session->transaction.state == SL_TX_IMPLICIT) /* it will never commit */
+        sl_withdraw(session);
     sl_wire_put_error(session->wire, 'E', &error);
     return send_last(session);
 }

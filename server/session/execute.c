@@ -10,9 +10,11 @@ int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const sl_transaction *transaction = &session->transaction;
     handle->hint.will_write = !sqlite3_stmt_readonly(compiled) ||
                               (transaction->eager && transaction->state == SL_TX_OPEN);
+    handle->access.stepping = compiled;
     sl_meter_watch_values(true);
     const int code = sqlite3_step(compiled);
     sl_meter_watch_values(false);
+    handle->access.stepping = NULL;
     handle->hint.will_write = false;
     return code;
 }
@@ -36,8 +38,11 @@ bool sl_run_own(sl_session *session, sl_handle *handle, const char *sql) {
 bool sl_end_statement(sl_session *session) {
     sqlite3 *db = session->own.db;
     (void)sqlite3_file_control(db, NULL, SL_FCNTL_END_STATEMENT, NULL); /* a failure marks */
-    /* As SQLite does when a real access fails, or the host could tell a dummy from one. */
-    if (sl_marked() && !sqlite3_get_autocommit(db))
+    if (!sl_marked())
+        return true;
+    /* A dummy that fails must do all that a real access does, or the host could tell them apart. */
+    sl_withdraw(session);
+    if (!sqlite3_get_autocommit(db))
         (void)sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
     return sl_check_status(session, SL_OK);
 }
@@ -115,8 +120,10 @@ static bool step_through(sl_session *session, sl_portal *portal, uint32_t max_ro
         done = sl_check(session, own, *code);
     }
     sl_close_description(session, portal->compiled, &columns);
-    /* An error may not fit in beside the rows of a padded reply, none of which has left. */
-    if (!done && wire->reply_budget && (*wire->reply_budget || *code == SQLITE_ROW))
+    /* None of a padded reply has left. An error may not fit in beside its rows, and their number
+     * would tell a real access that failed from a dummy. */
+    if (!done && wire->reply_budget &&
+        (*wire->reply_budget || *code == SQLITE_ROW || session->error.marked))
         sl_wire_rewind(wire, start);
     return done;
 }
@@ -125,14 +132,17 @@ bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_
                   int *code) {
     const sl_command_kind kind = portal->command.kind;
     const bool writes = !sqlite3_stmt_readonly(portal->compiled);
-    const bool of_rows =
-        kind == SL_COMMAND_SELECT || kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE;
+    const bool of_rows = kind == SL_COMMAND_SELECT || kind == SL_COMMAND_INSERT ||
+                         kind == SL_COMMAND_CHANGE || portal->copy;
     session->own.hint.terms.due = of_rows;
     portal->rows = 0;
     sqlite3_stmt *guard = NULL;
-    const bool done = (!writes || !(of_rows || portal->copy) || sl_guard_write(session, &guard)) &&
+    const bool done = (!writes || !of_rows || sl_guard_write(session, &guard)) &&
                       step_through(session, portal, max_rows, describe, code);
-    if (!done && *code == SQLITE_ROW && writes) { /* a reset alone would keep its changes */
+    /* A reset keeps a statement's changes, which is safe only in a transaction that now fails. */
+    const bool fails =
+        session->transaction.state != SL_TX_ALONE && (!session->native || session->error.marked);
+    if (!done && *code == SQLITE_ROW && writes && !fails) {
         sqlite3_interrupt(session->own.db);
         (void)sqlite3_step(portal->compiled);
         sl_abort_portals(session); /* SQLite stays interrupted while any statement is unfinished */
@@ -162,6 +172,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
 
     if (describe == SL_DESCRIBE_ALWAYS)
         sl_wire_put_empty(session->wire, 'n');
+    portal->finished = kind == SL_COMMAND_COPY || portal->command.is_script;
     if (kind == SL_COMMAND_COPY)
         return sl_run_copy(session, portal);
     return (kind != SL_COMMAND_DEALLOCATE || sl_deallocate(session, portal->sql)) &&

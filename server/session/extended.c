@@ -33,6 +33,7 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
     const sl_reader types = get_list(body, 4);
     if (!sl_reader_done(body))
         return sl_refuse_malformed(session, "Parse");
+    session->transaction.kind = sl_command_of(sql).kind;
     sl_statement *existing = sl_statement_find(session, name);
     if (existing && *name)
         return sl_refuse(session, "42P05", "prepared statement \"%s\" already exists", name);
@@ -58,7 +59,6 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
 static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *statement,
                         const char *name, sl_reader *body) {
     portal->command = statement->command;
-    session->transaction.kind = portal->command.kind;
     portal->shape = statement->shape;
     portal->formats = sl_meter_writer();
     portal->name = sl_meter_copy(name);
@@ -100,6 +100,7 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     sl_statement *statement = sl_statement_find(session, statement_name);
     if (!statement)
         return refuse_unknown(session, 'S', statement_name);
+    session->transaction.kind = statement->command.kind;
     sl_portal *existing = sl_portal_find(session, name);
     if (existing && *name)
         return sl_refuse(session, "42P03", "portal \"%s\" already exists", name);

@@ -88,10 +88,10 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_stat
         conclude(session, SL_SEND_LATER);
     }
     const bool handled = handlers[type] && session->request != SL_REQUEST_FAILED;
+    session->transaction.kind = SL_COMMAND_OTHER; /* until the message has named a statement */
     if (handled && received == SL_OK) {
         (void)handlers[type](session, body);
     } else if (handled) {
-        session->transaction.kind = SL_COMMAND_OTHER;
         (void)(received == SL_FULL ? sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE)
                                    : sl_refuse_status(session, received));
     } else if (!handlers[type] && !(type && strchr("SHdcf", type))) { /* a failed COPY leaves dcf */
@@ -169,6 +169,10 @@ void sl_session_cancel(sl_session *session) {
 void sl_session_dismiss(sl_session *session, sl_limit why) {
     session->dismissal = why;
     sl_session_cancel(session);
+}
+
+bool sl_session_has_turn(const sl_session *session) {
+    return session->store && sl_store_turn_stats(session->store).holder == &session->cancelled;
 }
 
 uint64_t sl_session_limit(const sl_session *session, sl_limit limit) {

@@ -132,6 +132,7 @@ void sl_session_dismiss(sl_session *session, sl_limit why);
 /* Cancels, and for good. The caller closes the socket. */
 void sl_session_evict(sl_session *session);
 
+bool sl_session_has_turn(const sl_session *session);
 uint64_t sl_session_limit(const sl_session *session, sl_limit limit);
 
 /* Opens the definer's handle if need be, and sets the budgets that a procedure runs under. */

@@ -77,7 +77,7 @@ static bool run_each(sl_session *session, const char *sql) {
                (sqlite3_stmt_readonly(compiled) ||
                 (sl_may_write(session) && sl_guard_write(session, &guard)));
         sqlite3_finalize(guard);
-        done = done && sl_step_all(session, &session->own, compiled) && sl_end_statement(session);
+        done = done && sl_step_all(session, &session->own, compiled);
         sqlite3_finalize(compiled);
     }
     return done;
@@ -88,6 +88,7 @@ bool sl_run_script(sl_session *session, const char *sql) {
     if (!adapt(session, sql, &adapted))
         return false;
     sl_unit unit;
+    session->own.hint.terms.due = true;
     const bool done = sl_begin_unit(session, &unit, &session->own, false) &&
                       run_each(session, (const char *)adapted.sql.data);
     sl_writer_free(&adapted.sql);

@@ -21,7 +21,7 @@ sl_status sl_record_traces(sl_session *session) {
     sl_writer *traces = &session->traces;
     if (traces->failed)
         return sl_fail_nomem();
-    if (sl_store_turn_stats(session->store).holder == &session->cancelled)
+    if (sl_session_has_turn(session))
         return SL_OK; /* they wait until the session's own transaction has ended */
 
     /* The caller chooses its own patience, and can cancel, so neither applies. */

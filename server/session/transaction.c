@@ -11,8 +11,8 @@ static void move(sl_session *session, sl_tx_state next) {
     /* ALONE lies within a client's transaction when a CALL commits apart from that. */
     static const unsigned moves[] = {
         [SL_TX_NONE] = TO(ALONE) | TO(IMPLICIT) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED),
-        [SL_TX_ALONE] = TO(NONE) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED) | TO(IMPLICIT),
-        [SL_TX_IMPLICIT] = TO(NONE) | TO(ALONE) | TO(FAILED),
+        [SL_TX_ALONE] = TO(NONE) | TO(SAVEPOINT) | TO(OPEN) | TO(FAILED),
+        [SL_TX_IMPLICIT] = TO(NONE) | TO(FAILED),
         [SL_TX_SAVEPOINT] = TO(NONE) | TO(ALONE) | TO(OPEN) | TO(FAILED),
         [SL_TX_OPEN] = TO(NONE) | TO(ALONE) | TO(FAILED),
         [SL_TX_FAILED] = TO(NONE) | TO(OPEN),
@@ -34,6 +34,10 @@ static bool has_written(const sl_session *session) {
 
 static bool is_end(sl_command_kind kind) {
     return kind == SL_COMMAND_COMMIT || kind == SL_COMMAND_ROLLBACK;
+}
+
+static bool stands_alone(sl_command_kind kind) {
+    return kind == SL_COMMAND_ALONE || kind == SL_COMMAND_SAVEPOINT;
 }
 
 void sl_assert_transaction(const sl_session *session) {
@@ -91,7 +95,7 @@ static bool is_guard_tripped(const sl_session *session) {
     if (!session->guarded || !session->error.by_host || is_end(transaction->kind))
         return false;
     if (transaction->state == SL_TX_NONE)
-        return transaction->kind == SL_COMMAND_BEGIN;
+        return transaction->kind == SL_COMMAND_BEGIN || transaction->kind == SL_COMMAND_SAVEPOINT;
     return transaction->kind != SL_COMMAND_SELECT ||
            (transaction->state == SL_TX_OPEN && !is_inside(&session->own));
 }
@@ -100,6 +104,9 @@ void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
     assert(transaction->state != SL_TX_ALONE);
     transaction->eager |= !session->native && session->error.code == SQLITE_BUSY_SNAPSHOT;
+    /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
+    if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
+        sl_abort_portals(session);
     release_snapshot(session, &session->own);
     if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
@@ -110,7 +117,7 @@ void sl_fail_transaction(sl_session *session) {
 }
 
 bool sl_may_run(sl_session *session, sl_command_kind kind) {
-    if (kind == SL_COMMAND_ALONE && !sl_end_implicit(session))
+    if (stands_alone(kind) && !sl_end_implicit(session))
         return false;
     session->transaction.kind = kind;
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
@@ -127,7 +134,7 @@ bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
     const sl_command_kind kind = portal->command.kind;
     return session->atomic_requests && !session->native &&
            session->transaction.state == SL_TX_NONE && kind != SL_COMMAND_BEGIN &&
-           kind != SL_COMMAND_ALONE &&
+           !stands_alone(kind) &&
            (kind == SL_COMMAND_COPY || portal->command.is_script ||
             (kind == SL_COMMAND_CALL && sl_user_writes_all(&session->user)) ||
             !sqlite3_stmt_readonly(portal->compiled));

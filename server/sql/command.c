@@ -20,6 +20,7 @@ static const struct {
     {"begin start", SL_COMMAND_BEGIN, "BEGIN"},
     {"commit end", SL_COMMAND_COMMIT, "COMMIT"},
     {"rollback", SL_COMMAND_ROLLBACK, "ROLLBACK"},
+    {"savepoint", SL_COMMAND_SAVEPOINT, "SAVEPOINT"},
     {"deallocate", SL_COMMAND_DEALLOCATE, "DEALLOCATE"},
     {"copy", SL_COMMAND_COPY, "COPY"},
     {"call", SL_COMMAND_CALL, "CALL"},
@@ -41,6 +42,12 @@ static bool has_word(sl_token token, const char *words) {
     return !sl_token_ends_statement(sl_token_find(token, words));
 }
 
+static sl_token pragma_name(sl_token pragma) {
+    sl_scan scan = {.at = sl_token_after(pragma)};
+    const sl_token first = sl_scan_take(&scan);
+    return sl_token_unquoted(sl_scan_accept(&scan, ".") ? scan.at : first);
+}
+
 static sl_command other(sl_token verb) {
     sl_token object = {.text = ""};
     if (sl_token_is(verb, "create drop alter")) {
@@ -48,8 +55,9 @@ static sl_command other(sl_token verb) {
         while (sl_token_is(object, "temp temporary unique virtual"))
             object = sl_token_after(object);
     }
-    const bool alone = sl_token_is(verb, "vacuum attach detach savepoint") ||
-                       (sl_token_is(verb, "pragma") && has_word(verb, ALONE_PRAGMAS));
+    const bool alone =
+        sl_token_is(verb, "vacuum attach detach") ||
+        (sl_token_is(verb, "pragma") && sl_token_is(pragma_name(verb), ALONE_PRAGMAS));
     sl_command command = {.kind = alone ? SL_COMMAND_ALONE : SL_COMMAND_OTHER};
     (void)snprintf(command.tag, sizeof command.tag, "%.*s%s%.*s", (int)SL_MIN(verb.size, 10),
                    verb.text, object.size ? " " : "", (int)SL_MIN(object.size, 10), object.text);

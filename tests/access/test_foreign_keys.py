@@ -152,11 +152,11 @@ def test_deferring_gets_no_violation_past_the_commit(owner, writer, table, off):
 
 
 @pytest.mark.usefixtures("_enforced")
-def test_deferring_still_lets_a_child_come_before_its_parent(owner, writer):
-    with RawClient(writer, POSTGRES) as client:
-        client.run(f"begin; pragma defer_foreign_keys = on; {ORPHAN}")
-        client.run("insert into parents values (7); commit")
-    assert owner.run("select * from children") == [("7",)]
+def test_only_a_key_that_is_declared_so_can_be_deferred(owner, writer):
+    with RawClient(writer, NATIVE) as client:
+        for value in "on", "off":
+            assert client.ask(f"pragma defer_foreign_keys = {value}").error.sqlstate == "42501"
+        client.run("begin; insert into wards values (77); insert into parents values (77); commit")
 
 
 @pytest.mark.parametrize("role", ["read-write", "read-only", "procedures"])

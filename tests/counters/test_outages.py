@@ -113,7 +113,7 @@ def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
         assert type(hanging.exception()) is CommitUnknownError
         assert [type(reply.exception()) for reply in revealing] == [CounterError] * 3
         assert [type(reply.result().error) for reply in collisions] == [CounterError] * 2
-        assert type(streamed.result().error) is CounterError
+        assert type(streamed.result().error) is CommitUnknownError  # It has deleted a row.
         assert len(streamed.result().rows) == 0
     assert undoing.execute(ALL).fetchall() == [("anchored",)]
     unfinished.close()

@@ -90,7 +90,7 @@ def test_every_kind_of_write_waits(server, db, sql, max_rows):
 
 
 def test_an_atomic_request_that_fails_later_commits_nothing(server, db):
-    """As in PostgreSQL, the error follows the earlier statements' replies, so that it is told apart."""
+    """As in PostgreSQL, the error follows the replies of the statements before it."""
     with RawClient(server.load_profile(), ATOMIC) as client:
         reply = client.ask(f"{RETURNING.format(parent=1, count=2000)}; select * from missing")
     assert (reply.error.sqlstate, len(reply.rows)) == ("42P01", 2000)
