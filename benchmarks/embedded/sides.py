@@ -72,6 +72,10 @@ class Side:
 class Sealite(Side):
     encrypted = True
 
+    def __init__(self, directory: Path, build: Path = BUILD) -> None:
+        super().__init__(directory)
+        self.build = build
+
     def reset(self) -> None:
         super().reset()
         (self.directory / "key").write_text(_KEY)
@@ -81,7 +85,7 @@ class Sealite(Side):
 
     def command(self, cache: Cache) -> tuple[object, ...]:
         uri = f"file:data?vfs=sealite&keyfile=key&counter=file:counter&cache_mib={cache.shared_mib}"
-        return _DRIVER, BUILD / "libsealite_vfs.so", uri
+        return _DRIVER, self.build / "libsealite_vfs.so", uri
 
 
 class Peer(Side):

@@ -43,7 +43,7 @@ def run(options: Options) -> Iterator[Figure]:
     yield from _compare("Gramine's mount", replace(options, scale=options.scale / 10), *mounts)
 
 
-def _workloads(options: Options, rows: int) -> list[Workload]:
+def workloads(options: Options, rows: int) -> list[Workload]:
     roomy_mib = max(4, rows * 256 // 10**6)
     in_sqlite, in_sealite = Cache(roomy_mib, 1), Cache(roomy_mib, roomy_mib - 2)
     hits, misses = options.scaled(500_000, least=100), options.scaled(200_000, least=100)
@@ -64,11 +64,11 @@ def _workloads(options: Options, rows: int) -> list[Workload]:
 def _compare(contender: str, options: Options, ours: Side, plain: Side) -> Iterator[Figure]:
     rows = options.scaled(1_000_000, least=1000)
     is_sealite = isinstance(ours, Sealite)
-    for workload in _workloads(options, rows):
+    for workload in workloads(options, rows):
         if workload.cache.shared_mib > 1 and not is_sealite:  # No other has a shared cache.
             continue
         name = f"{contender}: {workload.name}"
-        turns = interleave(options.rounds, *(partial(_turn, s, workload) for s in (ours, plain)))
+        turns = interleave(options.rounds, *(partial(turn, s, workload) for s in (ours, plain)))
         for one, other in zip(*turns, strict=True):
             check_same(name, {contender: one.rows, "plain": other.rows})
             check(one.rows.startswith(f"{workload.rows_found}|"), f"{name} found {one.rows}")
@@ -77,7 +77,7 @@ def _compare(contender: str, options: Options, ours: Side, plain: Side) -> Itera
         yield Figure(name, "ms", samples, baseline, at_most=target, note=f"{rows:,} rows")
 
 
-def _turn(side: Side, workload: Workload) -> Step:
+def turn(side: Side, workload: Workload) -> Step:
     if workload.untimed == table.CREATE:
         side.reset()
     digest = (table.DIGEST,) * workload.writes

@@ -32,7 +32,7 @@ STATEMENTS = {
 
 
 @dataclass
-class _Side:
+class Side:
     instance: Instance
     db: sealite.Connection
     rows: int
@@ -62,10 +62,10 @@ class _Side:
 
 
 @contextlib.contextmanager
-def _loaded(directory: Path, rows: int, *flags: str) -> Iterator[_Side]:
+def _loaded(directory: Path, rows: int, *flags: str) -> Iterator[Side]:
     with serving(directory, *flags) as instance, instance.connect() as db:
         db.executescript(table.CREATE + table.load(rows))
-        yield _Side(instance, db, rows)
+        yield Side(instance, db, rows)
 
 
 def run(options: Options) -> Iterator[Figure]:
@@ -96,7 +96,7 @@ def run(options: Options) -> Iterator[Figure]:
             yield from _growth(options, large, oblivious)
 
 
-def _statements(options: Options, *sides: _Side) -> Iterator[Figure]:
+def _statements(options: Options, *sides: Side) -> Iterator[Figure]:
     for name, (statement, count) in STATEMENTS.items():
         time.sleep(IDLE_SECONDS)
         turns = interleave(
@@ -117,8 +117,8 @@ def _statements(options: Options, *sides: _Side) -> Iterator[Figure]:
         yield Figure(f"{name}, against the linear pass", "ms", ours, linear, at_most=target)
 
 
-def _growth(options: Options, *sides: _Side) -> Iterator[Figure]:
-    def turn(side: _Side) -> tuple[float, float]:
+def _growth(options: Options, *sides: Side) -> Iterator[Figure]:
+    def turn(side: Side) -> tuple[float, float]:
         written = side.written_kib()
         return side.turn(POINT_SELECT, count)[0], (side.written_kib() - written) / count
 

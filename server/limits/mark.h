@@ -19,7 +19,10 @@ void sl_mark_fault(sl_status status);
 void sl_mark_limit(sl_limit limit);
 
 /* NULL if there is no mark. */
-const sl_mark *sl_marked(void);
+static inline const sl_mark *sl_marked(void) {
+    extern _Thread_local sl_mark sl_own_mark; /* it is asked for at each row, so with no call */
+    return sl_own_mark.status != SL_OK ? &sl_own_mark : NULL;
+}
 
 /* Call it only once the mark has become an error, or where no answer can depend on the failure. */
 void sl_mark_clear(void);

@@ -23,7 +23,7 @@ static _Thread_local struct {
     bool aside;          /* limits count only what has been used since then */
     int64_t aside_bytes; /* what had been used before */
     uintptr_t stack_floor;
-    size_t value_bytes; /* if not 0, a new allocation of more than this is a value too large */
+    bool watches_values;
 } own;
 
 static bool exceeds(int64_t amount, sl_limit limit) {
@@ -87,8 +87,7 @@ void sl_meter_set_aside(bool aside) {
 }
 
 void sl_meter_watch_values(bool watch) {
-    const uint64_t most = sl_limit_for(SL_LIMIT_VALUE_SIZE, own.owner);
-    own.value_bytes = watch ? SL_MAX(most, VALUE_MIN_BYTES) + VALUE_SLACK_BYTES : 0;
+    own.watches_values = watch;
 }
 
 static bool is_half_used(int64_t amount, sl_limit limit) {
@@ -123,7 +122,8 @@ bool sl_meter_has_stack(size_t more_bytes) {
 }
 
 void *sl_meter_resize(void *data, size_t size) {
-    if (!data && own.value_bytes && size > own.value_bytes)
+    if (!data && own.watches_values && size > VALUE_MIN_BYTES + VALUE_SLACK_BYTES &&
+        size > sl_limit_for(SL_LIMIT_VALUE_SIZE, own.owner) + VALUE_SLACK_BYTES)
         sl_mark_limit(SL_LIMIT_VALUE_SIZE);
     return sl_meter_has_stack(0) ? resize(data, size, false) : NULL;
 }

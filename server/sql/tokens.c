@@ -82,11 +82,11 @@ sl_token sl_token_first(const char *sql) {
 }
 
 bool sl_token_is(sl_token token, const char *words) {
-    while (*words) {
-        const size_t size = strcspn(words, " ");
-        if (size == token.size && strncasecmp(words, token.text, size) == 0)
+    for (const char *end = words; *words; words = end += *end == ' ') {
+        while (*end && *end != ' ')
+            end++;
+        if ((size_t)(end - words) == token.size && strncasecmp(words, token.text, token.size) == 0)
             return true;
-        words += size + (words[size] == ' ');
     }
     return false;
 }

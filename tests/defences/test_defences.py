@@ -190,8 +190,8 @@ DEFENCES = {
     ),
     "mark": Defence(
         "server/limits/mark.c",
-        "return mark.status != SL_OK ? &mark : NULL;",
-        "return NULL;",
+        "_Thread_local sl_mark sl_own_mark;",
+        "_Thread_local sl_mark sl_own_mark, unread;\n#define sl_own_mark unread",
         "oblivious",  # which holds no rows: the gate would otherwise use a file that failed to open
         SWALLOWED,
     ),
