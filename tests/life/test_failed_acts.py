@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +14,7 @@ from sealite.keys import load_recovery_key
 from support.builds import rebuilt_server
 from support.etcd import USER, Cluster
 from support.parties import STEPS, Parties
-from support.site import ROWS, Site
+from support.site import ROWS, Site, full_disk
 from support.tpm import Swtpm
 
 
@@ -31,17 +30,6 @@ def login(cluster, name, directory, role=USER):
     cluster.call("auth/user/add", {"name": name, "password": "secret", "options": {}})
     cluster.call("auth/user/grant", {"user": name, "role": role})
     return cluster.uri_with(user=name, password_file=password)
-
-
-@contextlib.contextmanager
-def full_disk(site):
-    pid = site.machine.server_pid
-    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("expired", ["before", "after"])
@@ -94,15 +82,19 @@ def test_a_creation_whose_schema_fails_leaves_the_counter_free(tmp_path):
 
 
 def test_a_waiting_rekey_does_not_hold_up_the_writer_that_it_waits_for(tmp_path):
-    with Site(tmp_path / "site", "alice").create() as site, ThreadPoolExecutor() as pool:
-        with site.admin() as writer, site.admin() as other:
-            writer._session.exchange(_messages.query("begin immediate")).check()
-            rekey = pool.submit(other.rekey)
-            time.sleep(1)
-            with pytest.raises(sealite.OperationalError, match="inside a transaction"):
-                writer.challenge()
-            writer._session.exchange(_messages.query("rollback"))
-            rekey.result()
+    with (
+        Site(tmp_path / "site", "alice").create() as site,
+        ThreadPoolExecutor() as pool,
+        site.admin() as writer,
+        site.admin() as other,
+    ):
+        writer._session.exchange(_messages.query("begin immediate")).check()
+        rekey = pool.submit(other.rekey)
+        time.sleep(1)
+        with pytest.raises(sealite.OperationalError, match="inside a transaction"):
+            writer.challenge()
+        writer._session.exchange(_messages.query("rollback"))
+        rekey.result()
 
 
 def test_a_postponed_entry_does_not_delay_a_revocation(tmp_path):

@@ -1,8 +1,6 @@
 """A backup or an export that could not be audited says so, and is recorded afterwards."""
 
-import contextlib
 import io
-import resource
 import time
 import warnings
 
@@ -14,7 +12,7 @@ from sealite.transfer import export_stream
 from support.builds import traced_server
 from support.command import wait_until
 from support.parties import Parties
-from support.site import Site
+from support.site import Site, full_disk
 from support.tpm import Swtpm
 
 WARNING = "not in the audit record yet"
@@ -25,17 +23,6 @@ LATE = "recorded late"
 def site(tmp_path):
     with Site(tmp_path / "site", "alice") as made:
         yield made
-
-
-@contextlib.contextmanager
-def full_disk(site):
-    pid = site.machine.server_pid
-    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
-    try:
-        yield
-    finally:
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
 
 
 def copies(site):

@@ -12,6 +12,7 @@ import contextlib
 import copy
 import itertools
 import os
+import resource
 import signal
 from pathlib import Path
 from unittest import mock
@@ -174,3 +175,14 @@ class Site:
         root = StoredDatabase(self.machine.data, self.machine.counter).root
         recovery_key = load_recovery_key(self.profile().identity)
         return master_key(root.envelope, root.database_id, recovery_key)
+
+
+@contextlib.contextmanager
+def full_disk(site):
+    pid = site.machine.server_pid
+    before = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, before[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, before)
