@@ -51,7 +51,8 @@ static void hold(sl_session *session) {
 static void send_all(sl_session *session) {
     sl_outbox *outbox = &session->outbox;
     sl_wire *wire = session->wire;
-    for (int64_t at = 0; at < outbox->held_bytes && !wire->broken; at += PIECE_BYTES) {
+    for (int64_t at = 0; outbox->held && at < outbox->held_bytes && !wire->broken;
+         at += PIECE_BYTES) {
         uint8_t piece[PIECE_BYTES];
         const int size = (int)SL_MIN(outbox->held_bytes - at, PIECE_BYTES);
         wire->broken = outbox->held->pMethods->xRead(outbox->held, piece, size, at) != SQLITE_OK;
