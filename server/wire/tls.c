@@ -18,6 +18,8 @@
 #define WITH_TLS13
 #endif
 
+#define LAST_RECORD_BYTES 8192
+
 struct sl_tls {
     int fd;
     mbedtls_ssl_context ssl;
@@ -154,9 +156,14 @@ sl_status sl_tls_receive(sl_tls *tls, void *out, size_t size) {
     return SL_OK;
 }
 
+/* libpq may read only 8 KiB of a record at a time, and then polls the socket although the rest is
+ * in its TLS library. So the last record is never larger, as with PostgreSQL's own server. */
 sl_status sl_tls_send(sl_tls *tls, const void *data, size_t size) {
     for (size_t total = 0; total < size;) {
-        const int done = mbedtls_ssl_write(&tls->ssl, (const uint8_t *)data + total, size - total);
+        const size_t left = size - total;
+        const int done =
+            mbedtls_ssl_write(&tls->ssl, (const uint8_t *)data + total,
+                              left > LAST_RECORD_BYTES ? left - LAST_RECORD_BYTES : left);
         if (done <= 0)
             return sl_fail(SL_IO, "the connection was lost");
         total += (size_t)done;

@@ -107,13 +107,13 @@ def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
             pool.submit(loading.exchange, query("copy t from stdin"), upload=[b"hanging\n"]),
             pool.submit(atomic.exchange, query("insert into t values ('hanging'); select 1")),
         ]
-        too_large_to_wait = query("delete from t where x = 'hanging' returning x, zeroblob(1e5)")
+        too_large_to_wait = query("insert into t values ('streamed') returning x, zeroblob(1e5)")
         streamed = pool.submit(streaming._session.exchange, too_large_to_wait)
         assert reader.execute(ALL).fetchall() == [("anchored",)]
         assert type(hanging.exception()) is CommitUnknownError
         assert [type(reply.exception()) for reply in revealing] == [CounterError] * 3
         assert [type(reply.result().error) for reply in collisions] == [CounterError] * 2
-        assert type(streamed.result().error) is CommitUnknownError  # It has deleted a row.
+        assert type(streamed.result().error) is CommitUnknownError
         assert len(streamed.result().rows) == 0
     assert undoing.execute(ALL).fetchall() == [("anchored",)]
     unfinished.close()

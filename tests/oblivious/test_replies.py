@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 import sealite
+from support.instance import Instance
 from support.limited import refused
 from support.oblivious import ROWS, TABLE, Watched
 from support.users import define, postgres_connection
@@ -215,3 +216,11 @@ def test_a_session_does_not_wait_on_its_own_cursor(watched):
         db.execute("call part(7, 1)")
     assert len(cursor.fetchall()) == ROWS - 1
     assert len(db.execute("call part(7, 1)").fetchall()) == 1
+
+
+def test_a_long_reply_ends_for_a_client_that_polls(tmp_path):
+    """libpq leaves the rest of a large TLS record in a buffer that `poll` knows nothing of."""
+    with Instance(tmp_path / "instance").start("--oblivious") as instance:
+        instance.sql("create table a(i integer primary key, x)")
+        instance.sql("insert into a select value, hex(zeroblob(30)) from generate_series(1, 3000)")
+        assert instance.shell(".dump").stdout.count("INSERT") == 3000

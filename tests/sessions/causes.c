@@ -18,6 +18,8 @@ static const struct {
     {"53100", SIM_STATUS(SL_FULL), "errors: disk full"},
     {"58030", SIM_STATUS(SL_IO), "errors: I/O"},
     {"54000", SIM_TOO_BIG, "errors: value too large"},
+    /* A failed sync loses blocks that a transaction on an unanchored commit may go on to read. */
+    {"SL010", SIM_STATUS(SL_TAMPER), "errors: block lost with a sync"},
     {"SL012", SIM_STATUS(SL_SUPERSEDED), "errors: superseded"},
     {"SL013", SIM_COUNTER_ERRORS, "errors: counter"},
     {"SL016", ANY_FAULT, "errors: CommitUnknown"},

@@ -98,7 +98,7 @@ unsigned sim_host_take_excuses(void) {
         collect_excuses(&temp_files[i].machine);
     const unsigned excuses = host.machine.excuses;
     host.machine.excuses = 0;
-    return excuses | (host.machine.sync_failed ? SIM_STATUS(SL_IO) : 0) |
+    return excuses | (host.machine.sync_failed ? SIM_STATUS(SL_IO) | SIM_STATUS(SL_TAMPER) : 0) |
            (host.superseded ? SIM_STATUS(SL_SUPERSEDED) : 0) |
            (host.faults.little_memory ? SIM_STATUS(SL_NOMEM) : 0) |
            (host.faults.small_values ? SIM_TOO_BIG : 0);
