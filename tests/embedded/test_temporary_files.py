@@ -91,7 +91,6 @@ def test_under_a_sealed_main_nothing_is_written_in_plaintext(shell, filled, work
 PLAIN_MAINS = ["plain.db", ":memory:", "file:plain.db?vfs=unix-dotfile"]
 
 
-@pytest.mark.every_mode("linear")
 @pytest.mark.parametrize("main", PLAIN_MAINS)
 def test_under_a_plain_main_the_exposure_is_logged_once(shell, filled, main):
     result, writes = shell(main, attach(filled) + SORT + SORT)
