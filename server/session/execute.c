@@ -162,7 +162,8 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (session->cancelled) /* SQLite forgets an interrupt that comes between two statements */
         return sl_check(session, &session->own, SQLITE_INTERRUPT);
     if (portal->aborted)
-        return sl_refuse(session, "55000", "a storage error or another statement's failure has ended this one");
+        return sl_refuse(session, "55000",
+                         "a storage error or another statement's failure has ended this one");
     if (portal->finished)
         return sl_refuse(session, "55000", "the portal has run to its end");
     if (kind == SL_COMMAND_CALL)
