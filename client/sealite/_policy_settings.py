@@ -4,13 +4,13 @@ import urllib.parse
 from typing import Any
 
 from sealite._settings import Settings
-from sealite.policy import TCB_STATUSES, Policy, SignerPolicy
+from sealite.policy import TCB_STATUSES, TCB_UPDATES, Policy, SignerPolicy
 
 _MEASUREMENT_BYTES = 32
 _LISTS = ("tcb_statuses", "advisories")
 _PATHS = ("collateral", "pccs_root", "development_root")
-_KNOWN = ("mrenclave", "mrsigner", "product_id", "min_svn", "pccs", *_LISTS, *_PATHS)
-_EXCLUSIVE = (("mrsigner", "mrenclave"), ("pccs", "collateral"))
+_KNOWN = ("mrenclave", "mrsigner", "product_id", "min_svn", "pccs", "tcb_update", *_LISTS, *_PATHS)
+_EXCLUSIVE = (("mrsigner", "mrenclave"), ("pccs", "collateral"), ("tcb_update", "collateral"))
 _DEPENDENT = (("product_id", "mrsigner"), ("min_svn", "mrsigner"), ("pccs_root", "pccs"))
 
 
@@ -23,6 +23,10 @@ def read_policy(profile: Settings) -> Policy:
         if status not in TCB_STATUSES:
             choices = ", ".join(TCB_STATUSES)
             raise settings.error("tcb_statuses", f"cannot hold {status!r}; choose from {choices}")
+    if "tcb_update" in settings:
+        values["tcb_update"] = settings.text("tcb_update")
+        if values["tcb_update"] not in TCB_UPDATES:
+            raise settings.error("tcb_update", f"must be {' or '.join(TCB_UPDATES)}")
     if "pccs" in settings:
         values["pccs"] = _read_pccs(settings)
     if "mrsigner" in settings:
@@ -40,9 +44,10 @@ def policy_values(policy: Policy) -> dict[str, Any]:
         values = vars(policy.signer) | {"mrsigner": policy.signer.mrsigner.hex()}
     else:
         values = {"mrenclave": [measurement.hex() for measurement in policy.mrenclave]}
-    values |= {"tcb_statuses": policy.tcb_statuses, "advisories": policy.advisories}
-    if policy.pccs:
-        values["pccs"] = policy.pccs
+    # Defaults are left out, so that the lines which a refusal prints can be appended.
+    for key in (*_LISTS, "tcb_update", "pccs"):
+        if getattr(policy, key) != getattr(Policy(), key):
+            values[key] = getattr(policy, key)
     return values
 
 

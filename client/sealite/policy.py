@@ -12,6 +12,7 @@ TCB_STATUSES = (
     "OutOfDate",
     "OutOfDateConfigurationNeeded",
 )
+TCB_UPDATES = ("standard", "early")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,9 @@ class Policy:
     advisories: tuple[str, ...] = ()
     """The security advisories that may apply to the platform."""
 
+    tcb_update: str = "standard"
+    """Which of Intel's ratings to download: "early" is its latest, with no time to patch."""
+
     development_root: Path | None = None
     """A simulated platform's root certificate, trusted in place of Intel's."""
 
@@ -55,3 +59,7 @@ class Policy:
             raise ValueError("a policy takes mrenclave or signer, not both")
         if self.collateral and self.pccs:
             raise ValueError("a policy takes collateral or pccs, not both")
+        if self.tcb_update not in TCB_UPDATES:
+            raise ValueError(f"a policy's tcb_update is {' or '.join(TCB_UPDATES)}")
+        if self.collateral and self.tcb_update != "standard":
+            raise ValueError("a policy takes collateral or tcb_update, not both")

@@ -1,11 +1,13 @@
 """`sealite profile`: a client's profile that accepts one build."""
 
 import argparse
+import dataclasses
+import re
 from pathlib import Path
 
 from sealite.errors import ConfigurationError
 from sealite.keys import identity_in, load_certificate
-from sealite.policy import Policy
+from sealite.policy import TCB_STATUSES, TCB_UPDATES, Policy
 from sealite.profile import DATABASE_ID_BYTES, Identity, Profile
 from sealite_command.hosting import host_and_port
 from sealite_command.options import Commands, hexadecimal
@@ -44,6 +46,28 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         type=hexadecimal(DATABASE_ID_BYTES),
         help="that of a database that exists",
     )
+    parser.add_argument(
+        "--tcb-status",
+        metavar="STATUS",
+        choices=TCB_STATUSES,
+        action="append",
+        default=[],
+        help="accept this besides UpToDate, such as SWHardeningNeeded; may be repeated",
+    )
+    parser.add_argument(
+        "--advisory",
+        metavar="ID",
+        type=_advisory,
+        action="append",
+        default=[],
+        help="accept a platform that this affects, such as INTEL-SA-00615; may be repeated",
+    )
+    parser.add_argument(
+        "--tcb-update",
+        choices=TCB_UPDATES,
+        default="standard",
+        help="early: judge the platform by Intel's latest rating, with no time to patch",
+    )
     parser.add_argument("--replace", action="store_true", help="replace FILE if it exists")
     return parser
 
@@ -61,6 +85,8 @@ def run(options: argparse.Namespace) -> int:
         options.usage_error("--platform would let the host forge the quotes of a build for SGX")
     if build.runtime != SGX and not options.platform:
         options.usage_error(f"a {build.runtime} build is simulated; add --platform DIR/platform")
+    if options.platform and options.tcb_update != "standard":
+        options.usage_error("--tcb-update has no effect with --platform: nothing is downloaded")
     if options.output.exists() and not options.replace:
         raise ConfigurationError(f"{options.output} exists; choose another name, or add --replace")
     if not options.output.parent.is_dir():
@@ -70,12 +96,24 @@ def run(options: argparse.Namespace) -> int:
         policy = simulated_policy(options.platform, build.measurement)
     else:
         policy = Policy(mrenclave=(build.measurement,))
+    policy = dataclasses.replace(
+        policy,
+        tcb_statuses=tuple(dict.fromkeys([*policy.tcb_statuses, *options.tcb_status])),
+        advisories=tuple(dict.fromkeys(options.advisory)),
+        tcb_update=options.tcb_update,
+    )
     identity = _identity(options.identity)
     Profile(
         host=host, port=port, policy=policy, identity=identity, database_id=options.database_id
     ).save(options.output)
     print(f"{options.output}: accepts MRENCLAVE {build.measurement.hex()}")
     return 0
+
+
+def _advisory(text: str) -> str:
+    if not re.fullmatch(r"INTEL-[A-Z]+-[0-9]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one advisory, such as INTEL-SA-00615")
+    return text
 
 
 def _identity(stem: Path) -> Identity:

@@ -51,6 +51,23 @@ def test_one_download_serves_later_connections(world, pccs, suffix):
     assert len(pccs.requests) == DOWNLOAD
 
 
+def test_the_early_rating_is_asked_for_and_cached_apart(world, pccs):
+    standard, early = world.policy, replace(world.policy, tcb_update="early")
+    world.verify()
+    assert not any("update" in request for request in pccs.requests)
+
+    pccs.requests.clear()
+    world.publish(tcb_status="OutOfDate")
+    world.policy = early
+    assert "OutOfDate" in world.refusal()
+    assert [request.partition("/v4")[2] for request in pccs.requests if "update" in request] == [
+        "/tcb?fmspc=000000000000&update=early",
+        "/qe/identity?update=early",
+    ]
+    world.policy = standard
+    assert world.verify().report.tcb_status == "UpToDate"
+
+
 def test_a_cached_file_serves_as_a_profiles_collateral(world, pccs, cache):
     downloaded = world.verify()
     (file,) = cache.iterdir()

@@ -8,8 +8,9 @@ from dataclasses import replace
 import cbor2
 import pytest
 
-from sealite import AttestationError
+from sealite import AttestationError, Profile
 from sealite.attestation import appraise_certificate, verify_certificate
+from sealite.keys import identity_in
 from sealite.policy import SignerPolicy
 from support.evidence import DATABASE_ID, MEASUREMENT
 
@@ -34,6 +35,24 @@ def test_statuses_and_advisories_need_allowing(world):
     assert "by SA-2, not in attestation.advisories" in world.refusal()
     world.policy = replace(world.policy, advisories=("SA-1", "SA-2"))
     assert world.verify().report.tcb_status == "OutOfDate"
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"), [("SWHardeningNeeded", "fully patched"), ("OutOfDate", "microcode")]
+)
+def test_the_lines_of_a_refusal_can_be_appended_to_the_profile(world, tmp_path, status, remedy):
+    world.publish(tcb_status=status, advisories=["SA-1", 'SA-"2'])
+    file = tmp_path / "profile.toml"
+    identity = identity_in(tmp_path, "alice")
+    Profile(host="db", port=1, policy=world.policy, identity=identity).save(file)
+    words, _, lines = world.refusal().partition("\n")
+    assert remedy in words
+    file.write_text(file.read_text() + lines)
+    world.policy = Profile.load(file).policy
+    assert world.verify().report.tcb_status == status
+
+    world.publish(advisories=["SA-3"])
+    assert world.refusal().endswith(':\n  advisories = ["SA-1", "SA-\\"2", "SA-3"]')
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,8 @@ def test_a_signer_and_a_service_survive_saving(file, source):
         (MRENCLAVE, SIGNER.replace("= 7", "= 65536"), "product_id must be from 0 to 65535"),
         (MRENCLAVE, SIGNER.replace("= 2", "= -1"), "min_svn must be from 0 to 65535"),
         (COLLATERAL, f'{COLLATERAL}\npccs = "https://a"', "pccs is the alternative to"),
+        (COLLATERAL, f'{COLLATERAL}\ntcb_update = "early"', "tcb_update is the alternative to"),
+        (COLLATERAL, 'tcb_update = "late"', "tcb_update must be standard or early"),
         (COLLATERAL, 'pccs_root = "a.crt"', "pccs_root has no effect without"),
         (COLLATERAL, 'pccs = "http://a"\npccs_root = "a.crt"', "pccs_root has no effect unless"),
         (COLLATERAL, 'pccs = "pccs.example:8081"', "pccs must be a URL"),

@@ -83,6 +83,16 @@ def test_a_profile_for_sgx_trusts_only_intel():
     assert "forge" in run(PROFILE, status=2)
     run(PROFILE.replace("--platform host/platform", ""))
     assert Profile.load("p.toml").policy.development_root is None
+    run(PROFILE.replace("--platform host/platform", "--replace --tcb-update early"))
+    assert Profile.load("p.toml").policy.tcb_update == "early"
+
+
+def test_a_profile_accepts_the_statuses_and_advisories_given():
+    advisories = "--advisory INTEL-SA-00615 --advisory INTEL-SA-00657"
+    run(f"{PROFILE} --tcb-status SWHardeningNeeded --tcb-status UpToDate {advisories}")
+    policy = Profile.load("p.toml").policy
+    assert policy.tcb_statuses == ("UpToDate", "SWHardeningNeeded")
+    assert policy.advisories == ("INTEL-SA-00615", "INTEL-SA-00657")
 
 
 MISTAKES = [
@@ -108,6 +118,9 @@ MISTAKES = [
     (PROFILE.replace("alice", "carol"), 1, "sealite keygen"),
     (PROFILE.replace("db:1", "db"), 2, "is not HOST:PORT"),
     (PROFILE.replace("db:1", "db:0"), 2, "not 0"),
+    (f"{PROFILE} --tcb-status Revoked", 2, "invalid choice: 'Revoked'"),
+    (f"{PROFILE} --advisory INTEL-SA-00615,INTEL-SA-00657", 2, "is not one advisory"),
+    (f"{PROFILE} --tcb-update early", 2, "no effect with --platform"),
     (PROFILE.replace("--platform host/platform", ""), 2, "is simulated"),
     (f"{PROFILE} --database-id abc", 2, "32 hexadecimal digits"),
 ]

@@ -35,18 +35,19 @@ class Service:
     root_crl: str
     tls_root: Path | None = None
     """Trusted in place of the system's authorities."""
+    early: bool = False
 
     def download(self, platform: PlatformKind) -> str:
         """Return the text of a collateral file."""
         opener = _opener(self.tls_root)
         fields = {}
         try:
-            url = f"{self.api}/tcb?fmspc={platform.fmspc}"
+            url = f"{self.api}/tcb?fmspc={platform.fmspc}" + ("&update=early" if self.early else "")
             body, headers = _get(opener, url)
             fields["tcb_info"], fields["tcb_info_signature"] = _statement(body, "tcbInfo")
             fields["tcb_info_issuer_chain"] = _chain(headers, "TCB-Info-Issuer-Chain")
 
-            url = f"{self.api}/qe/identity"
+            url = f"{self.api}/qe/identity" + ("?update=early" if self.early else "")
             body, headers = _get(opener, url)
             identity = _statement(body, "enclaveIdentity")
             fields["qe_identity"], fields["qe_identity_signature"] = identity
@@ -68,17 +69,18 @@ class Service:
 
 
 def choose_service(policy: Policy) -> Service:
+    early = policy.tcb_update == "early"
     if policy.pccs:
         api = policy.pccs.rstrip("/").removesuffix(_API) + _API
         remedy = "check that service, or set attestation.collateral to a file instead"
-        return Service("attestation.pccs", remedy, api, f"{api}/rootcacrl", policy.pccs_root)
+        return Service("attestation.pccs", remedy, api, f"{api}/rootcacrl", policy.pccs_root, early)
     if policy.development_root:
         raise ConfigurationError(
             "Intel has no collateral for attestation.development_root; "
             "set attestation.collateral or attestation.pccs"
         )
     remedy = "try again later, or set attestation.pccs or attestation.collateral"
-    return Service("Intel's service", remedy, INTEL_SERVICE + _API, INTEL_ROOT_CRL)
+    return Service("Intel's service", remedy, INTEL_SERVICE + _API, INTEL_ROOT_CRL, early=early)
 
 
 def _opener(tls_root: Path | None) -> urllib.request.OpenerDirector:

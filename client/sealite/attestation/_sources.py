@@ -47,7 +47,7 @@ def collateral_for(
 
 
 def _cache_file(service: Service, platform: PlatformKind) -> Path | None:
-    """Apart for each service, so that one which lags cannot affect another's profiles."""
+    """Apart for each service and rating, so that one which lags cannot affect other profiles."""
     caches = Path(os.environ.get("XDG_CACHE_HOME", ""))
     if not caches.is_absolute():
         try:
@@ -55,6 +55,7 @@ def _cache_file(service: Service, platform: PlatformKind) -> Path | None:
         except RuntimeError:  # As in a container whose user has no name.
             return None
     source = hashlib.sha256(service.api.encode()).hexdigest()[:16]
+    source += "-early" if service.early else ""
     return caches / "sealite" / f"collateral-{platform.fmspc}-{platform.ca}-{source}.json"
 
 

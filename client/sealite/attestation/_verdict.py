@@ -1,5 +1,6 @@
 """The verdict: evidence must be authentic, bind the certificate's key, and meet the policy."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -73,15 +74,30 @@ def _refusals(report: Report, policy: Policy) -> Iterator[str]:
             f"the enclave's MRENCLAVE {report.mrenclave.hex()} is not in attestation.mrenclave; "
             "add it only if it is the measurement of a build and charter that you trust"
         )
+    yield from _platform_refusals(report, policy)
+
+
+def _platform_refusals(report: Report, policy: Policy) -> Iterator[str]:
+    """A client shows only the first refusal, so each one gives every line that is needed."""
+    causes, lines = [], ""
     if report.tcb_status not in policy.tcb_statuses:
-        yield (
-            f"the platform's TCB status {report.tcb_status} is not in attestation.tcb_statuses; "
-            "update the platform, or add the status to accept the risk"
+        causes.append(
+            f"the platform's TCB status {report.tcb_status} is not in attestation.tcb_statuses"
         )
+        lines += f"\n  tcb_statuses = {json.dumps([*policy.tcb_statuses, report.tcb_status])}"
     if refused := [name for name in report.advisories if name not in policy.advisories]:
+        causes.append(
+            f"the platform is affected by {', '.join(refused)}, not in attestation.advisories"
+        )
+        lines += f"\n  advisories = {json.dumps([*policy.advisories, *refused])}"
+    if report.tcb_status == "SWHardeningNeeded":
+        remedy = "It is fully patched, and no update of the host clears this"
+    else:
+        remedy = "Update the platform's microcode, firmware and settings"
+    for cause in causes:
         yield (
-            f"the platform is affected by {', '.join(refused)}, not in attestation.advisories; "
-            "update the platform, or add them to accept the risk"
+            f"{cause}. {remedy}. To accept the risk, put this under [attestation] "
+            f"in the profile, in place of any setting of the same name:{lines}"
         )
 
 
