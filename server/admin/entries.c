@@ -121,6 +121,9 @@ static sl_status apply(change *next) {
     sl_session *session = next->session;
     sl_txn *txn = NULL;
     SL_TRY(check_change(next));
+    /* New rights must not revive credentials that the key staged before it lost its old ones. */
+    if (next->entry.kind == SL_ENTRY_USER && next->entry.body.left >= SL_KEY_HASH_BYTES)
+        sl_instance_drop_credentials(session->instance, next->entry.body.at);
     SL_TRY(sl_txn_begin(session->store, session->own.hint.patience, &txn));
     const sl_status status = session->evicted ? sl_fail(SL_DENIED, "this user has been revoked")
                                               : commit_change(next, txn);

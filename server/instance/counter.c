@@ -61,6 +61,13 @@ sl_status sl_instance_stage_credentials(sl_instance *instance,
     return SL_OK;
 }
 
+void sl_instance_drop_credentials(sl_instance *instance, const uint8_t giver[SL_KEY_HASH_BYTES]) {
+    pthread_mutex_lock(&instance->mutex);
+    if (memcmp(instance->staged.giver, giver, SL_KEY_HASH_BYTES) == 0)
+        sl_wipe(&instance->staged, sizeof instance->staged);
+    pthread_mutex_unlock(&instance->mutex);
+}
+
 void sl_instance_take_credentials(sl_instance *instance) {
     if (instance->staged.size == 0)
         return;

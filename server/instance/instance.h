@@ -58,6 +58,10 @@ SL_RESULT sl_instance_stage_credentials(sl_instance *instance,
                                         const uint8_t giver[SL_KEY_HASH_BYTES],
                                         sl_reader credentials);
 
+/* Forgets the staged credentials if that client gave them. The caller must not hold the writer's
+ * turn, for which a change of key may be waiting. */
+void sl_instance_drop_credentials(sl_instance *instance, const uint8_t giver[SL_KEY_HASH_BYTES]);
+
 /* --- approvals.c: acts that take k of the n owners --- */
 
 /* An approval is for one challenge, which is used once. */

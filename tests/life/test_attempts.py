@@ -201,7 +201,7 @@ def last_rekey(site):
         return [act.detail for act in session.audit() if act.act == "rekey"][-1]
 
 
-@pytest.mark.parametrize("change", [None, "revoke", "demote"])
+@pytest.mark.parametrize("change", [None, "revoke", "demote", "revoke and add", "demote and set"])
 def test_staged_credentials_last_as_long_as_their_giver_is_an_owner(cluster, change, tmp_path):
     with Site(tmp_path / "site", "alice", counter_uri=cluster.uri).create() as site:
         file = tmp_path / "eve" / "eve.toml"
@@ -210,10 +210,18 @@ def test_staged_credentials_last_as_long_as_their_giver_is_an_owner(cluster, cha
             eve.stage_credentials(parse_counter(cluster.uri).credentials(tmp_path))
         with site.admin() as alice:
             [key] = [user.key_sha256 for user in alice.users() if user.name == "eve"]
-            if change == "revoke":
-                alice.revoke_user("eve")
-            elif change == "demote":
-                alice.set_user("eve", key, admin.compile_rights(site.profile(), "read-write", ()))
+            owner, writer = (
+                admin.compile_rights(site.profile(), role, ()) for role in ("owner", "read-write")
+            )
+            steps = {
+                "revoke": lambda: alice.revoke_user("eve"),
+                "demote": lambda: alice.set_user("eve", key, writer),
+                "add": lambda: alice.add_user("evelyn", key, owner),
+                "set": lambda: alice.set_user("eve", key, owner),
+            }
+            for step in change.split(" and ") if change else ():
+                steps[step]()
+            alice.add_user("frank", bytes(32), owner)  # Another key's rights change nothing.
         assert last_rekey(site) == ("" if change else "with new credentials for the counter")
         assert last_rekey(site) == ""
 
