@@ -10,6 +10,7 @@ from sealite._session import Session
 from sealite.admin import Admin
 from sealite_command import main
 from support.command import run_sealite
+from support.deployment import sealite_here
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,16 @@ def test_the_request_and_the_output(
     assert main() == 0
     assert sent == [_messages.query(f"SEALITE {request_text}")]
     assert capsys.readouterr().out == printed
+
+
+@pytest.mark.parametrize("arguments", [[], ["foreign_keys", "on"]])
+def test_a_server_without_settings_is_named_as_too_old(shared_instance, monkeypatch, arguments):
+    """The first release answers these commands as every server answers one that it lacks."""
+    query = _messages.query
+    monkeypatch.setattr(_messages, "query", lambda sql: query(sql.replace(" SET", " UNHEARD")))
+    printed = sealite_here("setting", *arguments, "--profile", shared_instance.profile, status=1)
+    assert "the server's build is older than this client" in printed
+    assert "`sealite upgrade`" in printed
 
 
 @pytest.mark.parametrize(

@@ -321,14 +321,25 @@ class Admin:
 
     def _change(self, command: str, *arguments: bytes) -> None:
         text = " ".join(["SEALITE", command, *(argument.hex() for argument in arguments)])
-        self._session.exchange(_messages.query(text), may_commit=True).check()
+        _checked(self._session.exchange(_messages.query(text), may_commit=True), command)
 
     def _status_after(self, command: str) -> Status:
         return _status(self._session.exchange(_messages.query(f"SEALITE {command}")).check())
 
     def _rows(self, command: str) -> list[list[str]]:
-        reply = self._session.exchange(_messages.query(f"SEALITE {command}")).check()
-        return [_texts(row) for row in reply.rows]
+        reply = self._session.exchange(_messages.query(f"SEALITE {command}"))
+        return [_texts(row) for row in _checked(reply, command).rows]
+
+
+def _checked(reply: Reply, command: str) -> Reply:
+    """This client sends only commands that exist, so a server that lacks one is older."""
+    if reply.error and str(reply.error).startswith("there is no such SEALITE command"):
+        reply.error.args = (
+            "the server's build is older than this client, and has no command "
+            f"SEALITE {command.split()[0]}; the owners can move it to a newer build with "
+            "`sealite upgrade`",
+        )
+    return reply.check()
 
 
 def _status(reply: Reply) -> Status:
