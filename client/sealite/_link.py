@@ -44,6 +44,7 @@ class Link:
         """Gives the executor of a live session, for this SQL."""
         with self._lock:
             self._revive()
+            self._setup.check_rowid(sql, self.session.state.last_insert_rowid)
             if script or keyword_of(sql) in _session_setup.KEYWORDS:
                 self._setup.expect(sql)
             try:
@@ -99,8 +100,7 @@ class Link:
         session = Session(profile, self._settings, seen=old.state.position)
         executor = Executor(session, self._capacity)
         try:
-            if script := self._setup.script(old.state.last_insert_rowid):
-                executor.execute_script(script)
+            self._setup.repeat(executor.execute_script, old.state.last_insert_rowid)
         except BaseException:
             session.abandon()
             raise

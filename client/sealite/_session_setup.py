@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from sealite.errors import OperationalError
+from sealite.errors import DatabaseError, OperationalError
 
 Query = Callable[[str], list[tuple[Any, ...]]]
 
@@ -25,6 +25,7 @@ _BUDGETS = re.compile(r"\b(sealite_budget|sealite_reply_budget)\b")
 _PRAGMA = re.compile(r"\bpragma\b")
 _MAKES_PRIVATE = re.compile(r"\b(temp|temporary|attach)\b")
 _ENDS_PRIVATE = re.compile(r"\b(drop|detach)\b")
+_NOT_AUTHORIZED = "42501"
 
 KEYWORDS = frozenset({"ATTACH", "CREATE", "DETACH", "DROP", "EXPLAIN", "PRAGMA"})
 """A statement that starts with any other word sets nothing up."""
@@ -37,6 +38,7 @@ class SessionSetup:
         # Temporary objects and attached databases: their content ends with the session.
         self._has_private = False
         self._unread_private = False
+        self._lost_rowid = False
 
     @property
     def obstacle(self) -> str | None:
@@ -72,17 +74,31 @@ class SessionSetup:
             self._has_private = _has_private(query)
             self._unread_private = False
 
-    def script(self, last_insert_rowid: int) -> str:
-        """SQL that makes a new session like the old one."""
-        script = ""
+    def repeat(self, run_script: Callable[[str], object], last_insert_rowid: int) -> None:
+        """Make a new session like the old one."""
         if last_insert_rowid:  # Only an insertion can set it.
-            script = (
-                "ATTACH ':memory:' AS scratch; CREATE TABLE scratch.t(x);"
-                f"INSERT INTO scratch.t(rowid) VALUES ({last_insert_rowid}); DETACH scratch;"
+            try:
+                run_script(
+                    "ATTACH ':memory:' AS scratch; CREATE TABLE scratch.t(x);"
+                    f"INSERT INTO scratch.t(rowid) VALUES ({last_insert_rowid}); DETACH scratch;"
+                )
+                self._lost_rowid = False
+            except DatabaseError as error:
+                if error.sqlstate != _NOT_AUTHORIZED:  # Only an owner may attach.
+                    raise
+                self._lost_rowid = True
+        if self._pragmas:
+            run_script(
+                "".join(f"PRAGMA {name} = {value};" for name, value in self._pragmas.items())
             )
-        return script + "".join(
-            f"PRAGMA {name} = {value};" for name, value in self._pragmas.items()
-        )
+
+    def check_rowid(self, sql: str, last_insert_rowid: int) -> None:
+        """Refuse SQL that would get 0 for a rowid which could not be restored."""
+        if self._lost_rowid and not last_insert_rowid and "last_insert_rowid" in sql.lower():
+            raise OperationalError(
+                "the connection was lost, and with it last_insert_rowid() until the next "
+                "insertion; use the cursor's lastrowid, or RETURNING"
+            )
 
 
 def _read_pragma(query: Query, name: str) -> object:

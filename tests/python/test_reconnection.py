@@ -12,6 +12,7 @@ import sealite
 from sealite import _session_setup
 from sealite._channel import Channel
 from support.builds import rebuilt_server
+from support.users import add_user
 
 INSERT = "insert into t values (1)"
 NUMBERS = "with recursive n(i) as (values (1) union all select i + 1 from n) select i from n"
@@ -223,6 +224,20 @@ def test_counts_carry_over(db):
         assert db.execute("select last_insert_rowid()").fetchall() == [(-77,)]
         assert db.total_changes == 2
     assert [name for _, name, _ in db.execute("pragma database_list")] == ["main"]
+
+
+def test_a_user_who_may_not_attach_loses_only_the_rowid(native_instance):
+    native_instance.sql("create table t(x)")
+    profile = add_user(native_instance, "dana", "read-write")
+    with contextlib.closing(sealite.connect(profile, isolation_level=None)) as db:
+        db.execute(INSERT)
+        for _ in range(2):
+            cut(db)
+            assert count(db) == 1
+            with pytest.raises(sealite.OperationalError, match=r"with it last_insert_rowid\(\)"):
+                db.execute("select LAST_INSERT_ROWID()")
+        assert db.execute(INSERT).lastrowid == 2
+        assert db.execute("select last_insert_rowid()").fetchall() == [(2,)]
 
 
 def settings(db):
