@@ -24,7 +24,8 @@ class Channel:
         except OSError as error:
             raise OperationalError(
                 f"cannot connect to {profile.address}: {error.strerror or error}; "
-                "check that the server is running, and the profile's address"
+                "check that the server is running, and the profile's address, which "
+                "`sealite accept --address` changes"
             ) from None
         self.certificate = self._socket.getpeercert(binary_form=True) or b""
         self._socket.setblocking(False)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 
-from sealite import _messages
+from sealite import _messages, _next_build
 from sealite._channel import Channel
 from sealite._position import PositionMemory, later
 from sealite._replies import Decoder, Reply, RowHandler
@@ -37,7 +37,7 @@ class Session:
         administer: bool = False,
         seen: str = "",
     ) -> None:
-        self._profile = profile
+        self._profile = profile = _next_build.settled(profile)
         self._decoder = Decoder()
         self.state = self._decoder.state
         self._memory = None
@@ -49,8 +49,10 @@ class Session:
         self.lost_in_doubt = False
         self.certificate = self._channel.certificate
         try:
-            self.evidence = verify_certificate(self.certificate, profile.policy)
+            policy = _next_build.policy_with_next(profile)
+            self.evidence = verify_certificate(self.certificate, policy)
             check_database(self.evidence, profile, administer)
+            _next_build.note_accepted(profile, self.evidence)
             self._start(dict(settings or {}), seen)
         except BaseException:
             self.abandon()
@@ -182,6 +184,14 @@ class Session:
 
 def check_database(evidence: Evidence, profile: Profile, administer: bool) -> None:
     served, pinned = evidence.database_id, profile.database_id
+    build = evidence.report.mrenclave
+    if build == profile.next_mrenclave and build not in profile.policy.mrenclave:
+        if served is None:
+            raise LockedError(
+                f"the server at {profile.address} runs the profile's next build, which is locked "
+                "or empty; its owners must approve it with `sealite upgrade`"
+            )
+        administer = False
     if served is None:
         if not administer:
             raise LockedError(
@@ -192,10 +202,11 @@ def check_database(evidence: Evidence, profile: Profile, administer: bool) -> No
         if not administer:
             raise AttestationError(
                 f"the profile has no database_id, and the server's is {served.hex()}; "
-                "confirm it with an owner, and add it to the profile"
+                "ask an owner for the id, and give it to `sealite accept --database-id`"
             )
     elif served != pinned:
         raise AttestationError(
             f"the server's database id {served.hex()} is not the profile's database_id "
-            f"{pinned.hex()}; this is another database, so check the profile's address"
+            f"{pinned.hex()}; this is another database, so check the profile's address. If the "
+            "owners have restored a backup, ask one for the new id, and run `sealite accept`"
         )

@@ -13,6 +13,7 @@ from sealite._settings import Settings
 from sealite.policy import Policy
 
 DATABASE_ID_BYTES = 16
+MEASUREMENT_BYTES = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class Profile:
     identity: Identity
     database_id: bytes | None = None
     """Unknown until the database is created. Without it a profile serves only to administer."""
+    next_mrenclave: bytes | None = None
+    """The build that replaces the policy's, from when it is first seen to serve that database."""
     fresh_reads: bool = False
     """Whether the server asks the counter before each read transaction."""
     position_file: Path | None = field(default=None, compare=False)
@@ -44,18 +47,20 @@ class Profile:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        known = ("address", "database_id", "fresh_reads", "identity", "attestation")
-        settings = Settings.load(Path(path), "profile", known)
+        known = ("address", "database_id", "next_mrenclave", "fresh_reads")
+        settings = Settings.load(Path(path), "profile", (*known, "identity", "attestation"))
         host, port = _read_address(settings)
         pinned = "database_id" in settings
+        identity, policy = _read_identity(settings), read_policy(settings)
         return cls(
             host=host,
             port=port,
             database_id=settings.hex("database_id", DATABASE_ID_BYTES) if pinned else None,
+            next_mrenclave=_read_next_build(settings, policy),
             fresh_reads="fresh_reads" in settings and settings.boolean("fresh_reads"),
             position_file=Path(f"{Path(path).absolute()}.position"),
-            identity=_read_identity(settings),
-            policy=read_policy(settings),
+            identity=identity,
+            policy=policy,
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -71,6 +76,8 @@ class Profile:
         document: dict[str, Any] = {"address": self.address}
         if self.database_id:
             document["database_id"] = self.database_id.hex()
+        if self.next_mrenclave:
+            document["next_mrenclave"] = self.next_mrenclave.hex()
         if self.fresh_reads:
             document["fresh_reads"] = True
         document["identity"] = paths(**vars(self.identity))
@@ -103,6 +110,16 @@ def _read_address(settings: Settings) -> tuple[str, int]:
     if not (named and port.isdecimal() and 0 < int(port) <= 0xFFFF):
         raise settings.error("address", f"must be HOST:PORT, not {address!r}")
     return host, int(port)
+
+
+def _read_next_build(settings: Settings, policy: Policy) -> bytes | None:
+    if "next_mrenclave" not in settings:
+        return None
+    if policy.signer or "database_id" not in settings:
+        raise settings.error(
+            "next_mrenclave", "has no effect without database_id and attestation.mrenclave"
+        )
+    return settings.hex("next_mrenclave", MEASUREMENT_BYTES)
 
 
 def _read_identity(profile: Settings) -> Identity:

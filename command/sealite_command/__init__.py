@@ -8,6 +8,7 @@ import sys
 from sealite._version import VERSION
 from sealite.errors import Error
 from sealite_command import (
+    accept,
     attest,
     audit,
     backup,
@@ -38,7 +39,7 @@ from sealite_command import (
 from sealite_command.options import add_profile_option
 
 _COMMANDS = (
-    *(dev, shell, execute, import_, export, attest, verify),
+    *(dev, shell, execute, import_, export, attest, accept, verify),
     *(user, procedure, setting, audit),
     *(keygen, charter, build, profile, doctor, serve, status),
     *(create, unlock, upgrade, backup, restore, rekey, credentials, extension),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sealite._channel import Channel
 from sealite._files import replace_file
+from sealite._next_build import note_accepted, policy_with_next, settled
 from sealite._session import check_database
 from sealite.attestation import Appraisal, appraise_certificate
 from sealite.attestation._collateral import format_time
@@ -40,16 +41,18 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> int:
-    profile = chosen_profile(options)
+    profile = settled(chosen_profile(options))
     with contextlib.closing(Channel(profile)) as channel:
         certificate = channel.certificate
-    appraisal = appraise_certificate(certificate, profile.policy)
+    appraisal = appraise_certificate(certificate, policy_with_next(profile))
     refusals: list[Error] = [AttestationError(refusal) for refusal in appraisal.refusals]
     if appraisal.evidence:
         try:
             check_database(appraisal.evidence, profile, administer=False)
         except (AttestationError, LockedError) as error:
             refusals.append(error)
+    if appraisal.evidence and not refusals:
+        note_accepted(profile, appraisal.evidence)
     if options.certificate and not refusals:
         _write_certificate(options.certificate, certificate)
 

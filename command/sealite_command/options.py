@@ -1,13 +1,14 @@
 """What the subcommands' options have in common."""
 
 import argparse
+import math
 import os
 import string
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
-from sealite.profile import Profile
+from sealite.profile import MEASUREMENT_BYTES, Profile
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -52,8 +53,29 @@ def hexadecimal(size: int) -> Callable[[str], bytes]:
     """An argument's type: exactly `size` bytes."""
 
     def parse(text: str) -> bytes:
+        text = text.strip()  # As pasted from a message, or read from a file with CR LF.
         if len(text) != 2 * size or text.strip(string.hexdigits):
             raise argparse.ArgumentTypeError(f"{text!r} is not {2 * size} hexadecimal digits")
         return bytes.fromhex(text)
 
     return parse
+
+
+def seconds(text: str) -> float:
+    """An argument's type: a length of time."""
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError("must be more than 0")
+    return float(text)
+
+
+def measurement_of(build: str, options: argparse.Namespace) -> bytes:
+    """`build` is a build's directory, or a measurement."""
+    if build and Path(build).is_dir():
+        from sealite_manifest.build import Build
+
+        return Build.load(Path(build)).measurement
+    try:
+        measurement = hexadecimal(MEASUREMENT_BYTES)(build)
+    except argparse.ArgumentTypeError as error:
+        options.usage_error(f"{error}, nor a build's directory")
+    return measurement

@@ -54,7 +54,8 @@ def backup_signer(options: argparse.Namespace) -> bytes:
     signer = options.made_by or Profile.load(chosen_profile_file(options)).database_id
     if signer is None:
         raise ConfigurationError(
-            "the profile has no database_id; add it, or give an existing backup's by --made-by"
+            "the profile has no database_id; add it with `sealite accept`, or give an existing "
+            "backup's by --made-by"
         )
     return signer
 
@@ -63,6 +64,11 @@ def describe(outcome: Outcome, done: str) -> str:
     if outcome.database_id is None:
         return f"waiting: this takes {outcome.threshold} owners, and you have done your part"
     return f"{done if outcome.acted else 'serving'}: database {outcome.database_id.hex()}"
+
+
+def print_accept_command(arguments: str) -> None:
+    """An owner hands this on, so that no user has to take the host's word."""
+    print(f"For every other profile: sealite accept {arguments}", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

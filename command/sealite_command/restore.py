@@ -6,7 +6,12 @@ from pathlib import Path
 
 from sealite import admin
 from sealite_command.backup import checked_backup
-from sealite_command.options import Commands, add_profile_option, chosen_profile_file
+from sealite_command.options import (
+    Commands,
+    add_profile_option,
+    chosen_profile,
+    chosen_profile_file,
+)
 from sealite_command.owners import (
     add_credentials_option,
     add_made_by_option,
@@ -14,6 +19,7 @@ from sealite_command.owners import (
     backup_signer,
     chosen_credentials,
     describe,
+    print_accept_command,
 )
 from sealite_command.progress import progress_bar
 
@@ -55,9 +61,11 @@ def run(options: argparse.Namespace) -> int:
         )
     print(describe(outcome, "restored"))
     if outcome.database_id:
+        builds = chosen_profile(options).policy.mrenclave
+        build = f"--build {builds[0].hex()} " if len(builds) == 1 else ""
+        print_accept_command(f"{build}--database-id {outcome.database_id.hex()}")
         print(
-            "Every other profile needs this database_id. The users are those of the backup: "
-            "check them with `sealite user list`.",
+            "The users are those of the backup: check them with `sealite user list`.",
             file=sys.stderr,
         )
     return 0

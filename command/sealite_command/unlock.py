@@ -1,7 +1,6 @@
 """`sealite unlock`: an owner gives a locked server a share of its key, once or whenever needed."""
 
 import argparse
-import math
 import time
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from sealite.errors import ConfigurationError, Error
 from sealite.keys import load_recovery_key
 from sealite.profile import Profile
 from sealite_command.hosting import until_stopped
-from sealite_command.options import Commands, add_profile_option, chosen_profile_file
+from sealite_command.options import Commands, add_profile_option, chosen_profile_file, seconds
 from sealite_command.owners import add_credentials_option, chosen_credentials, describe
 
 
@@ -28,7 +27,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "--watch", action="store_true", help="keep running, and unlock whenever it is locked"
     )
     parser.add_argument(
-        "--interval", metavar="SECONDS", type=_seconds, default=5.0, help="of --watch (default: 5)"
+        "--interval", metavar="SECONDS", type=seconds, default=5.0, help="of --watch (default: 5)"
     )
     add_credentials_option(parser, "to replace those that have expired")
     return parser
@@ -44,7 +43,9 @@ def run(options: argparse.Namespace) -> int:
     profile = Profile.load(file)
     load_recovery_key(profile.identity)
     if profile.database_id is None:
-        raise ConfigurationError("set the profile's database_id to the database to watch")
+        raise ConfigurationError(
+            "set the profile's database_id to the database to watch, with `sealite accept`"
+        )
     with until_stopped():
         _watch(file, credentials, options.interval)
     return 0
@@ -62,9 +63,3 @@ def _watch(file: Path, credentials: bytes, interval_s: float) -> None:
             print(line, flush=True)
         last = line
         time.sleep(interval_s)
-
-
-def _seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError("must be more than 0")
-    return float(text)

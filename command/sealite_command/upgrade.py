@@ -1,15 +1,27 @@
-"""`sealite upgrade`: an owner approves the new build that the host has started."""
+"""`sealite upgrade`: an owner approves a new build, once the host has started it or beforehand."""
 
 import argparse
+import time
 from pathlib import Path
 
 from sealite import admin
-from sealite_command.options import Commands, add_profile_option, chosen_profile_file, hexadecimal
+from sealite.errors import ConfigurationError, OperationalError
+from sealite.keys import identity_in
+from sealite.profile import Profile
+from sealite_command.hosting import until_stopped
+from sealite_command.options import (
+    Commands,
+    add_profile_option,
+    chosen_profile_file,
+    measurement_of,
+    seconds,
+)
 from sealite_command.owners import (
     add_credentials_option,
     add_old_keys_option,
     chosen_credentials,
     describe,
+    print_accept_command,
 )
 
 
@@ -19,34 +31,78 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         help="move the database to a new build or charter",
         description="Once the host has started a new build, attest it and give it your share of\n"
         "the master key. With enough shares it replaces that key, which shuts out the old\n"
-        "build. Every owner runs this afterwards too, to pin the new build alone.",
-        epilog="example:\n  sealite upgrade v2 --profile alice.toml",
+        "build. Every owner runs this afterwards too, to pin the new build alone.\n\n"
+        "With --wait, run it while the old build still serves. It keeps running, and does all\n"
+        "of that when the new build appears. Stopping it withdraws the approval.",
+        epilog="examples:\n  sealite upgrade v2 --profile alice.toml\n"
+        "  sealite upgrade v2 --profile alice.toml --wait",
     )
     parser.add_argument("build", metavar="BUILD", help="a build that you made, or its MRENCLAVE")
     add_profile_option(parser)
+    parser.add_argument(
+        "--wait", action="store_true", help="approve now, for when the host starts BUILD"
+    )
+    parser.add_argument(
+        "--interval", metavar="SECONDS", type=seconds, help="of --wait (default: 1)"
+    )
+    parser.add_argument(
+        "--old-identity",
+        metavar="D/NAME",
+        type=Path,
+        help="for --wait: your keys in the old charter, if the new one replaces them",
+    )
     add_old_keys_option(parser)
     add_credentials_option(parser, "to replace the old ones")
     return parser
 
 
 def run(options: argparse.Namespace) -> int:
-    outcome = admin.upgrade(
-        chosen_profile_file(options),
-        _measurement(options),
-        options.old_recovery_keys,
-        chosen_credentials(options),
-    )
+    if not options.wait and (options.interval or options.old_identity):
+        options.usage_error("--interval and --old-identity need --wait")
+    file, measurement = chosen_profile_file(options), measurement_of(options.build, options)
+    credentials = chosen_credentials(options)
+    if options.wait:
+        if Path(options.build).is_dir():
+            _check_charter(Path(options.build), Profile.load(file))
+        old = options.old_identity
+        approval = admin.WaitingUpgrade(
+            file,
+            measurement,
+            options.old_recovery_keys,
+            credentials,
+            old_identity=old and identity_in(old.parent, old.name),
+        )
+        outcome = _wait(approval, measurement, options.interval or 1.0)
+    else:
+        outcome = admin.upgrade(file, measurement, options.old_recovery_keys, credentials)
     print(describe(outcome, "upgraded"))
+    if outcome.database_id:
+        print_accept_command(f"--build {measurement.hex()}")
     return 0
 
 
-def _measurement(options: argparse.Namespace) -> bytes:
-    if Path(options.build).is_dir():
-        from sealite_manifest.build import Build
+def _check_charter(build: Path, profile: Profile) -> None:
+    """The new build turns away an owner whom it does not know, and by then the server is down."""
+    from sealite_manifest.charter import Charter, Owner
 
-        return Build.load(Path(options.build)).measurement
-    try:
-        measurement = hexadecimal(32)(options.build)
-    except argparse.ArgumentTypeError as error:
-        options.usage_error(f"{error}, nor a build's directory")
-    return measurement
+    owners = Charter.load(build / "charter.toml").owners
+    if all(owner != Owner.of(owner.name, profile.identity) for owner in owners):
+        raise ConfigurationError(
+            f"the charter of {build} has no owner with the profile's key and recovery key; put "
+            "that charter's keys in the profile, or leave the upgrade to its owners"
+        )
+
+
+def _wait(approval: admin.WaitingUpgrade, measurement: bytes, interval_s: float) -> admin.Outcome:
+    """Only changes are printed."""
+    with until_stopped():
+        print_accept_command(f"--next {measurement.hex()}")
+        last = ""
+        while (outcome := approval.poll()) is None:
+            if approval.state != last:
+                print(f"waiting: {approval.state}", flush=True)
+            last = approval.state
+            time.sleep(interval_s)
+        return outcome
+    approval.withdraw()
+    raise OperationalError("stopped, so the approval is withdrawn")

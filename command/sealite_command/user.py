@@ -4,6 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from sealite._next_build import settled
 from sealite.admin import ROLES, Admin, compile_rights
 from sealite.errors import ConfigurationError, ProgrammingError
 from sealite.keys import create_identity, key_sha256
@@ -82,7 +83,7 @@ def _add(options: argparse.Namespace) -> None:
         output.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         identity = _identity(options.certificate, output.parent, name)
         # The profile comes first: a user whose addition is in doubt must not be left without one.
-        replace(profile, identity=identity).save(output)
+        replace(settled(profile), identity=identity).save(output)
         try:
             admin.add_user(name, key_sha256(identity), rights)
         except Exception as error:

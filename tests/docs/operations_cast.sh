@@ -44,11 +44,20 @@ sealite() {
         start v1 var/lib/sealite --listen "$ADDRESS"
         with_bob "$@"
         ;;
-    upgrade*)
+    upgrade*--wait)
         command sealite charter v2.toml --from charter.toml --owner bob.owner --owner alice.owner
         sealite build v2.toml --output v2
+        for name in alice bob; do
+            command sealite "$@" --profile $name.toml >$name.log &
+            approvals+=($!)
+            until grep -qs ^waiting $name.log; do kill -0 $!; sleep 0.05; done
+        done
+        ;;
+    accept*)
+        command sealite "$@"
         start v2 var/lib/sealite --listen "$ADDRESS"
-        with_bob "$@"
+        for approval in "${approvals[@]}"; do wait "$approval"; done
+        cat alice.log
         ;;
     restore*) with_bob "$@" ;;
     *) command sealite "$@" ;;

@@ -5,6 +5,7 @@ from sealite.admin._birth import Outcome, create, restore
 from sealite.admin._commands import Act, Admin, Charter, Progress, Status, UnrecordedWarning, User
 from sealite.admin._recovery import unlock, upgrade
 from sealite.admin._users import ROLES, compile_rights
+from sealite.admin._waiting import WaitingUpgrade
 
 __all__ = [
     "ROLES",
@@ -17,6 +18,7 @@ __all__ = [
     "Status",
     "UnrecordedWarning",
     "User",
+    "WaitingUpgrade",
     "compile_rights",
     "create",
     "restore",

@@ -12,6 +12,7 @@ from pathlib import Path
 from nacl.public import PrivateKey
 
 from sealite._files import replace_file
+from sealite._next_build import settled
 from sealite.admin._backup_file import Backup
 from sealite.admin._commands import Admin, Progress
 from sealite.errors import ConfigurationError, DatabaseError, LockedError, OperationalError
@@ -134,9 +135,10 @@ def _check_restored(admin: Admin, database_id: bytes, command: str) -> None:
 def _give_birth(
     profile: Profile, file: Path, command: str, act: Callable[[Admin, str], Outcome]
 ) -> Outcome:
+    profile = settled(profile)  # The note of an upgrade names the id that is about to change.
     notes = file.with_name(f"{file.name}.approved")
     noted = notes.read_text().splitlines() if notes.exists() else []
-    with Admin(replace(profile, database_id=None)) as admin:
+    with Admin(replace(profile, database_id=None, next_mrenclave=None)) as admin:
         status = admin.status()
         # Under a multi-party charter, no fewer than k parties can have made it.
         by_parties = command == "CREATE" and admin.charter().multi_party
@@ -148,7 +150,7 @@ def _give_birth(
             which = f"database {status.database_id.hex()}" if status.database_id else "a locked one"
             raise OperationalError(
                 f"the server is not empty: it has {which}. If another owner made that, confirm "
-                "its id with them and put it in the profile; else serve an empty directory"
+                "its id with them and give it to `sealite accept`; else serve an empty directory"
             )
         else:
             check_recovery_key(admin, profile)

@@ -180,7 +180,9 @@ class Admin:
         """The server's key slots that the profile's database has signed. There is at least one."""
         pinned = self._profile.database_id
         if pinned is None:
-            raise ConfigurationError("set the profile's database_id to the database to unlock")
+            raise ConfigurationError(
+                "set the profile's database_id to the database to unlock, with `sealite accept`"
+            )
         if self.status().state == "empty":
             raise TamperError(
                 f"the server has no data, so database {pinned.hex()} is not there; have the host "
@@ -192,7 +194,8 @@ class Admin:
         found = ", ".join(slots.database_id.hex() for slots in stored) or "no database"
         raise TamperError(
             f"the server's key slots are those of {found}, another database than {pinned.hex()}; "
-            "have the host put this database's files back"
+            "have the host put this database's files back. If the owners have restored a backup, "
+            "ask one for the new id, and run `sealite accept`"
         )
 
     def key_slots(self) -> list[bytes]:

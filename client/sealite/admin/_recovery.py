@@ -5,11 +5,12 @@ build alone, so an outdated profile does not give the current key to a retired o
 who had an old master key can forge slots that say otherwise.
 """
 
+import contextlib
 import os
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sealite._next_build import accepting, save, settled
 from sealite.admin._birth import Outcome, check_recovery_key, recovery_keys
 from sealite.admin._commands import Admin
 from sealite.errors import AttestationError, CounterError
@@ -37,36 +38,36 @@ def upgrade(
 
     Until the upgrade is seen to be over, the profile accepts the old builds as well.
     """
-    profile = Profile.load(profile_file)
-    pinned = profile.policy.mrenclave
-
-    def accepting(*builds: bytes) -> Profile:
-        if profile.policy.signer:
-            return profile
-        return replace(profile, policy=replace(profile.policy, mrenclave=builds))
-
-    either = accepting(*dict.fromkeys((*pinned, measurement)))
+    profile = settled(Profile.load(profile_file))
+    either = accepting(profile, *dict.fromkeys((*profile.policy.mrenclave, measurement)))
     with Admin(either) as admin:
         if (running := admin.evidence.report.mrenclave) != measurement:
             raise AttestationError(
-                f"the server runs build {running.hex()}; have the host start {measurement.hex()}"
+                f"the server runs build {running.hex()}; have the host start {measurement.hex()}, "
+                "or add --wait to approve it beforehand"
             )
         if admin.evidence.database_id:
-            accepting(measurement).save(profile_file)
+            save(accepting(profile, measurement), profile_file)
             check_recovery_key(admin, profile)
             return Outcome(admin.evidence.database_id, acted=False)
         threshold = admin.verified_key_slots()[0].shares.threshold
         _, *old_keys = recovery_keys(profile, old_recovery_keys)
         check_recovery_key(admin, profile)
-        either.save(profile_file)
-        try:
+        save(either, profile_file)
+        with explaining_counter_errors():
             status = admin.unlock(upgrade=True, credentials=credentials, old_keys=old_keys)
-        except CounterError as error:
-            error.args = (
-                f"{error}. An upgrade cannot change the counter: if the new charter pins another, "
-                "make it again with `sealite charter --from` and without --counter",
-            )
-            raise
     if status.database_id:
-        accepting(measurement).save(profile_file)
+        save(accepting(profile, measurement), profile_file)
     return Outcome(status.database_id, threshold=threshold)
+
+
+@contextlib.contextmanager
+def explaining_counter_errors() -> Iterator[None]:
+    try:
+        yield
+    except CounterError as error:
+        error.args = (
+            f"{error}. An upgrade cannot change the counter: if the new charter pins another, "
+            "make it again with `sealite charter --from` and without --counter",
+        )
+        raise

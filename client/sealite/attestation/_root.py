@@ -23,6 +23,7 @@ def trusted_root(claimed: x509.Certificate, policy: Policy) -> x509.Certificate:
     elif claimed != load_certificate(policy.development_root):
         raise AttestationError(
             f"the quote's certificates do not end at attestation.development_root "
-            f"({policy.development_root}); use the profile of the instance at this address"
+            f"({policy.development_root}); use the profile of the instance at this address, or "
+            "`sealite accept --platform` if the database has moved to another simulated platform"
         )
     return claimed

@@ -72,7 +72,8 @@ def _refusals(report: Report, policy: Policy) -> Iterator[str]:
     elif report.mrenclave not in policy.mrenclave:
         yield (
             f"the enclave's MRENCLAVE {report.mrenclave.hex()} is not in attestation.mrenclave; "
-            "add it only if it is the measurement of a build and charter that you trust"
+            "if the owners have upgraded, ask one for the new build, and run `sealite accept`. "
+            "Do not copy it from here, since the host chooses what runs"
         )
     yield from _platform_refusals(report, policy)
 
