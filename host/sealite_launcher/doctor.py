@@ -17,6 +17,7 @@ _LOWEST_ENCLAVE_ADDRESS = 0x10000
 _CPU_FLAGS = ("sgx", "sgx_lc", "fsgsbase", "aes", "xsave", "rdrand")
 _LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib")
 _AESM_DIRECTORIES = ("opt/intel/sgx-aesm-service/aesm", "usr/lib64/aesmd", "usr/libexec/aesm")
+_CHRONY_FILES = ("etc/chrony.conf", "etc/chrony/chrony.conf", "etc/chrony/conf.d/*.conf")
 _QCNL = "etc/sgx_default_qcnl.conf"
 # JSON with comments, or the older NAME=VALUE.
 _PCCS_URL = re.compile(r'^[\s{,]*(?:"pccs_url"\s*:\s*"|PCCS_URL\s*=\s*)(http[^"\s]+)', re.MULTILINE)
@@ -49,6 +50,7 @@ def examine(root: Path, build: Build | None) -> Iterator[Finding]:
         yield _ecdsa_plugin(root)
         yield _quote_provider(root)
         yield _pccs(root)
+        yield _clock(root)
     else:
         text = f"{runtime} simulates SGX, and protects nothing"
         yield Finding("Runtime", text, f"For production, build with --runtime {SGX}.", needed=False)
@@ -160,6 +162,31 @@ def _pccs(root: Path) -> Finding:
         return Finding("PCCS", f"{url[1]} (not contacted)")
     step = "Set it to your or your provider's caching service, and restart aesmd."
     return Finding("PCCS", f"/{_QCNL} sets no pccs_url", step)
+
+
+def _clock(root: Path) -> Finding:
+    """Gramine ends an enclave that sees the host's clock go back."""
+
+    def risk(text: str, step: str) -> Finding:
+        return Finding("Clock", f"{text}, and a step back ends the enclave", step, needed=False)
+
+    running = {_read(path).strip() for path in root.glob("proc/[0-9]*/comm")}
+    # The kernel keeps 15 characters of a name.
+    for name in ("systemd-timesyncd", "ntpd"):
+        if name[:15] in running:
+            step = "Install chrony in its place, and run `systemctl enable chrony-wait`."
+            return risk(f"{name} can step the clock at any time", step)
+    if "chronyd" not in running:
+        return Finding("Clock", "this user sees no time service that would step it")
+    settings = "\n".join(_read(path) for files in _CHRONY_FILES for path in root.glob(files))
+    limits = re.findall(r"^\s*makestep\s+\S+\s+(-?\d+)", settings, re.MULTILINE | re.IGNORECASE)
+    if any(int(limit) < 0 for limit in limits):
+        step = "Give makestep a limit in chrony's configuration, as in `makestep 1 3`."
+        return risk("chrony can step the clock at any time", step)
+    if limits and not any(root.glob("etc/systemd/system/*.wants/chrony-wait.*")):
+        step = "Run `systemctl enable chrony-wait`, so that the server starts after that."
+        return risk("chrony can step the clock soon after a boot", step)
+    return Finding("Clock", "chrony only slews it once the server runs")
 
 
 def _gramine(root: Path, runtime: str, build: Build | None) -> Finding:

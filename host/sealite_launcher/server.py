@@ -16,6 +16,12 @@ from sealite_launcher.threads import start_thread
 _PR_SET_PDEATHSIG = 1
 _STOP_TIMEOUT_S = 30
 _EXIT_USAGE = 2
+_GRAMINE_ERRORS = {
+    "OCALL_GETTIME returned time value smaller than in the previous call": (
+        "the host's clock stepped back, and Gramine ended the enclave. No acknowledged commit is "
+        "lost: start the server again, and run `sealite doctor` to see what steps the clock"
+    )
+}
 
 
 class Server:
@@ -122,6 +128,7 @@ class Server:
                     self._listening |= word == "listening"
                     self._announcements[word].put(rest)
                 elif word == "error:":
+                    rest = _GRAMINE_ERRORS.get(rest, rest)
                     self._error = f"{self._error}; {rest}" if self._error else rest
                 elif word != "report":
                     print(line, end="", file=sys.stderr, flush=True)

@@ -35,7 +35,17 @@ READY = {
     "usr/bin/gramine-sgx": GRAMINE.format("1.9"),
 }
 NO_EPC = dict.fromkeys(name for name in READY if name.startswith("sys/"))
+CHRONY = {"proc/412/comm": "chronyd\n", "etc/chrony/chrony.conf": "# makestep 1 -1\nmakestep 1 3\n"}
+WAIT = {"etc/systemd/system/multi-user.target.wants/chrony-wait.service": ""}
 FAULTS = {
+    "timesyncd": ({"proc/7/comm": "systemd-timesyn\n"}, "warning", "systemd-timesyncd can step"),
+    "ntpd": ({"proc/7/comm": "ntpd\n"}, "warning", "Install chrony"),
+    "early-start": (CHRONY, "warning", "enable chrony-wait"),
+    "makestep": (
+        CHRONY | WAIT | {"etc/chrony/conf.d/cloud.conf": "makestep 1.0 -1\n"},
+        "warning",
+        "Give makestep a limit",
+    ),
     "no-sgx": ({"proc/cpuinfo": FLAGS.replace(" sgx ", " ")}, "missing", "lacks sgx\n"),
     "no-flc": ({"proc/cpuinfo": FLAGS.replace("sgx_lc", "")}, "missing", "lacks sgx_lc"),
     "old-kernel": ({"dev/sgx_enclave": None}, "missing", "to 5.11 or later"),
@@ -86,6 +96,12 @@ def test_a_ready_host_passes(tmp_path, qcnl):
     report = examine(make_root(tmp_path, {QCNL: qcnl}), status=0)
     assert complaints(report) == []
     assert "https://pccs.example/v4/ " in report
+
+
+def test_a_clock_that_is_stepped_only_before_the_server_starts_passes(tmp_path):
+    report = examine(make_root(tmp_path, CHRONY | WAIT), status=0)
+    assert complaints(report) == []
+    assert "chrony only slews" in report
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -69,3 +69,15 @@ def test_outside_an_enclave_it_does_not_fall_back_on_simulation(deployment):
     host.env |= {"SEALITE_PLATFORM": "127.0.0.1:0", "SEALITE_PLATFORM_TOKEN": "0" * 64}
     assert host.try_start(build) == sealite.AttestationError.exit_status
     assert "SGX attestation is not available" in host.log
+
+
+def test_a_backward_step_of_the_clock_is_named_and_systemd_would_restart(deployment):
+    """The script ends as `ocall_gettime` does in Gramine 1.9."""
+    build, host = sgx_host(deployment, "")
+    (deployment.directory / "gramine-sgx").write_text(
+        "#!/bin/sh\n"
+        "echo 'error: OCALL_GETTIME returned time value smaller than in the previous call'\n"
+        "exit 1\n"
+    )
+    assert host.try_start(build) == 1
+    assert "the host's clock stepped back" in host.log

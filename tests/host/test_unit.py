@@ -49,3 +49,9 @@ def test_it_is_not_restarted_after_what_a_restart_cannot_cure():
     lasting = (sealite.TamperError, sealite.StaleDataError, sealite.SupersededError)
     assert final > {error.exit_status for error in lasting}
     assert sealite.CounterError.exit_status not in final
+
+
+def test_it_starts_after_the_clock_is_set_and_again_after_a_step():
+    assert "time-sync.target" in setting("After").split()
+    assert setting("Restart") == "on-failure"
+    assert "1" not in setting("RestartPreventExitStatus").split()
