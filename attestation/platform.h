@@ -14,7 +14,8 @@ typedef struct sl_platform sl_platform;
 
 /* For one thread at a time, as /dev/attestation is. */
 struct sl_platform {
-    /* Appends a DCAP quote over `report_data` to `out`. */
+    /* Appends a DCAP quote over `report_data` to `out`. It has passed through the host, so it is
+     * for clients to verify, and the enclave must believe nothing in it. */
     sl_status (*quote)(const sl_platform *platform, const uint8_t *report_data, sl_writer *out);
 
     const char *location; /* a directory for `sgx`, an address for `simulated` */
@@ -31,6 +32,3 @@ SL_RESULT sl_platform_open_sgx(const char *directory, sl_platform *platform);
 /* Asks a program on the host, which therefore knows the sealing key. */
 SL_RESULT sl_platform_open_simulated(const char *address, const char *token_hex,
                                      sl_platform *platform);
-
-/* For the two above: reads the enclave's own measurement from a quote. */
-SL_RESULT sl_platform_measure(sl_platform *platform);

@@ -6,7 +6,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/platform/x86.h>
 #include <unistd.h>
+
+#define TARGET_INFO_BYTES 512
 
 static sl_status read_file(const sl_platform *platform, const char *name, size_t limit,
                            sl_writer *out) {
@@ -40,6 +43,26 @@ static sl_status read_sealing_key(sl_platform *platform) {
     return SL_OK;
 }
 
+/* Gramine makes the target info from the CPU's own report. It begins with MRENCLAVE. */
+static sl_status read_measurement(sl_platform *platform) {
+    uint8_t bytes[TARGET_INFO_BYTES + 1];
+    sl_writer info = sl_writer_of(bytes, sizeof bytes);
+    SL_TRY(read_file(platform, "my_target_info", TARGET_INFO_BYTES, &info));
+    if (info.size != TARGET_INFO_BYTES)
+        return sl_fail(SL_ATTESTATION, "the platform's target info is too short");
+    memcpy(platform->measurement, bytes, SL_MEASUREMENT_BYTES);
+    return SL_OK;
+}
+
+/* A host that cannot quote must fail before it opens the database and fences off a running copy. */
+static sl_status try_quoting(const sl_platform *platform) {
+    static const uint8_t no_data[SL_REPORT_DATA_BYTES];
+    sl_writer quote = {0};
+    const sl_status status = sgx_quote(platform, no_data, &quote);
+    sl_writer_free(&quote);
+    return status;
+}
+
 sl_status sl_platform_open_sgx(const char *directory, sl_platform *platform) {
     *platform = (sl_platform){.quote = sgx_quote, .location = directory};
     char bytes[32];
@@ -47,6 +70,12 @@ sl_status sl_platform_open_sgx(const char *directory, sl_platform *platform) {
     SL_TRY(read_file(platform, "attestation_type", sizeof bytes - 1, &type));
     if (type.size != 4 || memcmp(bytes, "dcap", 4) != 0)
         return sl_fail(SL_ATTESTATION, "this is not an SGX enclave with DCAP attestation");
+    /* The host answers CPUID. Without these two, the C library picks versions of sin() and exp()
+     * that round differently, and an index on such a value would miss rows. */
+    if (!CPU_FEATURE_ACTIVE(AVX2) || !CPU_FEATURE_ACTIVE(FMA))
+        return sl_fail(SL_ATTESTATION, "the enclave needs AVX2 and FMA; let the virtual machine "
+                                       "show all of the processor's features");
     SL_TRY(read_sealing_key(platform));
-    return sl_platform_measure(platform);
+    SL_TRY(read_measurement(platform));
+    return try_quoting(platform);
 }

@@ -32,7 +32,9 @@ static sl_status ask(const sl_platform *platform, uint8_t operation, const uint8
         close(fd);
     }
     if (status != SL_OK)
-        return sl_fail(SL_ATTESTATION, "the simulated platform failed (%s)", sl_message());
+        return sl_fail(SL_ATTESTATION,
+                       "the simulated platform failed (%s), or is older than this build",
+                       sl_message());
     return SL_OK;
 }
 
@@ -41,16 +43,23 @@ static sl_status simulated_quote(const sl_platform *platform, const uint8_t *rep
     return ask(platform, 'Q', report_data, out);
 }
 
+/* For what a real CPU would tell the enclave directly. */
+static sl_status ask_cpu(const sl_platform *platform, uint8_t operation, uint8_t *out,
+                         size_t size) {
+    static const uint8_t no_data[SL_REPORT_DATA_BYTES];
+    sl_writer reply = sl_writer_of(out, size);
+    SL_TRY(ask(platform, operation, no_data, &reply));
+    if (reply.size != size)
+        return sl_fail(SL_ATTESTATION, "the simulated platform's reply is too short");
+    return SL_OK;
+}
+
 sl_status sl_platform_open_simulated(const char *address, const char *token_hex,
                                      sl_platform *platform) {
     *platform = (sl_platform){.quote = simulated_quote, .location = address};
     if (!sl_from_hex(platform->token, sizeof platform->token, token_hex, strlen(token_hex)))
         return sl_fail(SL_INVALID, "the simulated platform's token must be 64 hexadecimal digits");
 
-    static const uint8_t no_data[SL_REPORT_DATA_BYTES];
-    sl_writer key = sl_writer_of(platform->sealing_key, sizeof platform->sealing_key);
-    SL_TRY(ask(platform, 'K', no_data, &key));
-    if (key.size != SL_SEALING_KEY_BYTES)
-        return sl_fail(SL_ATTESTATION, "the simulated platform gives no sealing key");
-    return sl_platform_measure(platform);
+    SL_TRY(ask_cpu(platform, 'K', platform->sealing_key, SL_SEALING_KEY_BYTES));
+    return ask_cpu(platform, 'M', platform->measurement, SL_MEASUREMENT_BYTES);
 }

@@ -46,3 +46,4 @@ def test_the_service_answers_only_a_whole_request_with_its_token(tmp_path):
         assert ask(token + b"K") == b""
         assert ask(token + b"?" + bytes(64)) == b""
         assert ask(token + b"K" + bytes(64)) == b"\0\0\0\x10" + platform.sealing_key()
+        assert ask(token + b"M" + bytes(64)) == b"\0\0\0\x20" + platform.measurement

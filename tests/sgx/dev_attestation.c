@@ -45,6 +45,12 @@ static int open_quote(void) {
     return quoted ? fd : refuse(EACCES);
 }
 
+static int open_target_info(void) {
+    uint8_t info[DEV_TARGET_INFO_BYTES + 1] = {0};
+    memcpy(info, dev_attestation.measurement, SL_MEASUREMENT_BYTES);
+    return open_content(info, dev_attestation.target_info_bytes);
+}
+
 static int open_report_data(void) {
     int ends[2];
     CHECK(writing < 0 && pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0);
@@ -65,6 +71,8 @@ static int open_attestation(const char *name, int access) {
         return open_content(type, strlen(type));
     if (strcmp(name, "keys/_sgx_mrenclave") == 0)
         return open_content(dev_attestation.key, dev_attestation.key_bytes);
+    if (strcmp(name, "my_target_info") == 0)
+        return open_target_info();
     if (strcmp(name, "quote") == 0 && strcmp(type, "none") != 0)
         return open_quote();
     return refuse(ENOENT);

@@ -18,5 +18,7 @@ __attribute__((constructor)) static void connect_to_platform(void) {
         .quote = quote,
         .key = behind.sealing_key,
         .key_bytes = sizeof behind.sealing_key,
+        .measurement = behind.measurement,
+        .target_info_bytes = DEV_TARGET_INFO_BYTES,
     };
 }

@@ -3,6 +3,7 @@
 import shlex
 
 from sealite._installation import server_binary
+from support import BUILD
 
 
 def rebuilt_server(path):
@@ -21,6 +22,23 @@ def traced_server(path, trace_file):
     path.write_text(f"""#!/bin/sh
         [ -n "$STRACE_OPTIONS" ] || exec {server} "$@"
         exec strace -D -f -qq -s0 -A -o {trace_file} $STRACE_OPTIONS {server} "$@"
+    """)
+    path.chmod(0o755)
+    return path
+
+
+def stand_in_server(path):
+    """The server on the platform `sgx`, with the launcher's simulated platform as its processor.
+
+    The measurement depends on the file's name.
+    """
+    path.write_text(f"""#!/bin/sh
+        # {path.name}
+        export STAND_IN_PLATFORM="$SEALITE_PLATFORM"
+        export STAND_IN_PLATFORM_TOKEN="$SEALITE_PLATFORM_TOKEN"
+        unset SEALITE_PLATFORM SEALITE_PLATFORM_TOKEN
+        exec 9< {shlex.quote(str(BUILD / "libdev_attestation.so"))} # LD_PRELOAD splits at spaces.
+        LD_PRELOAD=/proc/self/fd/9 exec {shlex.quote(str(server_binary()))} sgx
     """)
     path.chmod(0o755)
     return path

@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-#define MRENCLAVE_OFFSET 112
 #define REPORT_DATA_OFFSET 368
 #define USUAL_QUOTE_BYTES 4734
 
 static uint8_t key[SL_SEALING_KEY_BYTES + 1];
+static uint8_t measurement[SL_MEASUREMENT_BYTES]; /* No quote holds it. */
 static uint8_t quote[SL_QUOTE_MAX_BYTES + 1];
 static size_t quote_bytes; /* 0 while AESM is down */
 
@@ -21,7 +21,13 @@ static sl_status make_quote(const uint8_t *report_data, sl_writer *out) {
 static void reset(void) {
     quote_bytes = USUAL_QUOTE_BYTES;
     dev_attestation = (dev_attestation_setup){
-        .type = "dcap", .quote = make_quote, .key = key, .key_bytes = SL_SEALING_KEY_BYTES};
+        .type = "dcap",
+        .quote = make_quote,
+        .key = key,
+        .key_bytes = SL_SEALING_KEY_BYTES,
+        .measurement = measurement,
+        .target_info_bytes = DEV_TARGET_INFO_BYTES,
+    };
 }
 
 /* Also undoes the fault, for the next case. */
@@ -49,8 +55,10 @@ static void test_wrong_sizes_are_refused(void) {
     CHECK(is_refused("no sealing key"));
     dev_attestation.key_bytes = SL_SEALING_KEY_BYTES + 1;
     CHECK(is_refused("longer than"));
-    quote_bytes = MRENCLAVE_OFFSET + SL_MEASUREMENT_BYTES - 1;
+    dev_attestation.target_info_bytes = DEV_TARGET_INFO_BYTES - 1;
     CHECK(is_refused("too short"));
+    dev_attestation.target_info_bytes = DEV_TARGET_INFO_BYTES + 1;
+    CHECK(is_refused("longer than"));
     quote_bytes = SL_QUOTE_MAX_BYTES + 1;
     CHECK(is_refused("longer than"));
 }
@@ -68,7 +76,7 @@ static void test_each_quote_covers_its_own_data(size_t read_bytes, size_t size) 
     quote_bytes = size;
     CHECK_OK(sl_platform_open_sgx(SL_SGX_DIRECTORY, &platform));
     CHECK(memcmp(platform.sealing_key, key, SL_SEALING_KEY_BYTES) == 0);
-    CHECK(memcmp(platform.measurement, quote + MRENCLAVE_OFFSET, SL_MEASUREMENT_BYTES) == 0);
+    CHECK(memcmp(platform.measurement, measurement, SL_MEASUREMENT_BYTES) == 0);
     for (int i = 0; i < 2; i++) {
         uint8_t data[SL_REPORT_DATA_BYTES];
         sl_writer found = {0};
@@ -84,6 +92,7 @@ int main(void) {
     CHECK_OK(sl_crypto_init());
     sl_random(quote, sizeof quote);
     sl_random(key, sizeof key);
+    sl_random(measurement, sizeof measurement);
     reset();
     test_only_dcap_is_accepted();
     test_wrong_sizes_are_refused();

@@ -19,7 +19,7 @@ class Platform:
     def __init__(self, directory: Path, measurement: bytes) -> None:
         self.root_file = directory / ROOT
         self.collateral_file = directory / COLLATERAL
-        self._measurement = measurement
+        self.measurement = measurement
 
         directory.mkdir(mode=0o700, exist_ok=True)
         secret_file = directory / "secret"
@@ -34,8 +34,8 @@ class Platform:
         replace_file(self.collateral_file, collateral)
 
     def quote(self, report_data: bytes) -> bytes:
-        return self._quoting_enclave.quote(self._measurement, report_data)
+        return self._quoting_enclave.quote(self.measurement, report_data)
 
     def sealing_key(self) -> bytes:
-        digest = hmac.digest(self._secret, b"sealing key\0" + self._measurement, "sha256")
+        digest = hmac.digest(self._secret, b"sealing key\0" + self.measurement, "sha256")
         return digest[:_SEALING_KEY_BYTES]

@@ -57,6 +57,8 @@ class PlatformService:
                 reply = self._platform.quote(report_data)
             elif kind == b"K":
                 reply = self._platform.sealing_key()
+            elif kind == b"M":
+                reply = self._platform.measurement
             else:
                 return
             connection.sendall(len(reply).to_bytes(4) + reply)
