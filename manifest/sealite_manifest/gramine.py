@@ -13,7 +13,7 @@ from sealite._files import PRIVATE, replace_file
 from sealite._installation import manifest_template
 from sealite._settings import read_file
 from sealite.errors import ConfigurationError
-from sealite_manifest import lint
+from sealite_manifest import c_library, lint
 from sealite_manifest.runtime import APPLICATION as APPLICATION
 from sealite_manifest.runtime import Installation as Installation
 
@@ -29,7 +29,7 @@ def render(
     device: Path | None = None,
     libraries: Mapping[str, Path] | None = None,
 ) -> Path:
-    """Write the manifest into `directory`, to which each path may be relative, and lint it."""
+    """Write the manifest into `directory`, to which each path may be relative, and check it."""
     libraries = libraries or shared_libraries(server)
     variables = {
         "server": server,
@@ -41,9 +41,21 @@ def render(
     defines = [f"--define={name}={value}" for name, value in variables.items()]
     manifest = f"{APPLICATION}.manifest"
     _run(directory, "gramine-manifest", *defines, str(manifest_template()), manifest)
-    if found := lint.problems(_load(directory), platform, counter, device):
+    rendered = _load(directory)
+    mounted = {
+        mount["path"].removeprefix("/lib/"): directory / mount["uri"].removeprefix("file:")
+        for mount in rendered["fs"]["mounts"]
+        if mount["path"].startswith("/lib/")
+    }
+    try:
+        if found := lint.problems(rendered, platform, counter, device):
+            raise ConfigurationError(f"{manifest_template()} is unsafe: {'; '.join(found)}")
+        c_library.check_versions(
+            directory / libraries[c_library.LOADER], directory / server, mounted
+        )
+    except ConfigurationError:
         (directory / manifest).unlink()
-        raise ConfigurationError(f"{manifest_template()} is unsafe: {'; '.join(found)}")
+        raise
     return directory / manifest
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sealite._installation import manifest_template, server_binary
 from sealite.errors import ConfigurationError
-from sealite_manifest import gramine
+from sealite_manifest import c_library, gramine
 
 
 def needs(program):
@@ -70,4 +70,47 @@ def test_an_unsafe_template_leaves_no_manifest(tmp_path, monkeypatch):
     monkeypatch.setattr(gramine, "manifest_template", lambda: template)
     with pytest.raises(ConfigurationError, match=r"sgx\.debug must be false"):
         render(tmp_path, "sgx")
+    assert not list(tmp_path.glob("*.manifest"))
+
+
+@needs("gramine-manifest")
+def test_only_the_c_library_comes_from_gramine(tmp_path, monkeypatch):
+    """Gramine's runtime directory is replaced by one that offers every library."""
+    offered = tmp_path / "runtime"
+    offered.mkdir()
+    for name, path in gramine.shared_libraries(server_binary()).items():
+        (offered / name).symlink_to(path)
+    template = tmp_path / "template"
+    elsewhere = f'gramine.pkglibdir / "{offered}"'
+    template.write_text(manifest_template().read_text().replace("gramine.runtimedir()", elsewhere))
+    monkeypatch.setattr(gramine, "manifest_template", lambda: template)
+    mounts = tomllib.loads(render(tmp_path, "sgx"))["fs"]["mounts"]
+    taken = {Path(mount["path"]).name for mount in mounts if str(offered) in mount["uri"]}
+    assert taken == {c_library.LOADER, "libc.so.6", "libm.so.6"}
+
+
+def from_a_newer_system(original, copy):
+    """It asks for a version of the C library's functions that none has."""
+    content = original.read_bytes()
+    assert b"GLIBC_2.14\0" in content
+    copy.write_bytes(content.replace(b"GLIBC_2.14\0", b"GLIBC_9.14\0"))
+    return copy
+
+
+def test_a_library_that_needs_a_newer_c_library_is_named(tmp_path):
+    libraries = gramine.shared_libraries(server_binary())
+    loader, name = libraries[c_library.LOADER], "libgcrypt.so.20"
+    c_library.check_versions(loader, server_binary(), libraries)
+    libraries[name] = from_a_newer_system(libraries[name], tmp_path / "copy")
+    with pytest.raises(ConfigurationError, match=f"{name} needs GLIBC_9.14 of libc.so.6"):
+        c_library.check_versions(loader, server_binary(), libraries)
+
+
+@needs("gramine-manifest")
+def test_a_server_that_needs_a_newer_c_library_leaves_no_manifest(tmp_path):
+    server = from_a_newer_system(server_binary(), tmp_path / "server")
+    (tmp_path / "charter.bin").write_bytes(b"charter")
+    libraries = gramine.shared_libraries(server_binary())
+    with pytest.raises(ConfigurationError, match="too new for Gramine's own: server needs"):
+        gramine.render(tmp_path, server, "sgx", None, libraries=libraries)
     assert not list(tmp_path.glob("*.manifest"))
