@@ -49,7 +49,8 @@ sl_status sl_housekeeping_start(sl_housekeeping *housekeeping) {
 }
 
 void sl_housekeeping_finish(sl_housekeeping *housekeeping) {
-    pthread_join(housekeeping->thread, NULL);
+    while (pthread_join(housekeeping->thread, NULL) != 0) { /* the host can make it return early */
+    }
     sl_store *store = sl_instance_standing(housekeeping->instance).store;
     if (store)
         sl_ignore(sl_store_compact(store, (sl_patience){0})); /* no data depends on it */

@@ -31,7 +31,8 @@ sl_seat *sl_seats_lock(size_t *count) {
     *count = seat_count();
     for (size_t i = 0; i < *count; i++) {
         if (seats[i].state == SL_SEAT_ENDED) {
-            pthread_join(seats[i].thread, NULL);
+            while (pthread_join(seats[i].thread, NULL) != 0) {
+            }
             seats[i].state = SL_SEAT_UNUSED;
         }
     }

@@ -82,6 +82,7 @@ def test_an_include_passes_downwards_and_fails_upwards(sources, order):
         ("server/sql/new.c", 'puts("/*"); free (p); /* */', "uses free()"),
         ("counters/etcd/new.c", "p = realloc(p, 2);", "uses realloc()"),
         ("common/new.c", "sqlite3_result_text(c, p, -1, free);", "uses free()"),
+        ("server/sql/new.c", "TEMP_FAILURE_RETRY(sem_wait(&s));", "while (sem_wait("),
         ("server/new/new.c", "", "no known part"),
         ("server/new.c", "", "no known part"),
         ("sqlite-vfs/new/new.c", "", "no known part"),

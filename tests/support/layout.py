@@ -59,6 +59,8 @@ _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*(.*?)[ \t]*$", re.MULTILINE)
 # A call of the C library's function, or its address, but not a struct's member of that name.
 _FREES = re.compile(r"(?<![\w.])(?<!->)(?<!\(\*)(free|realloc|reallocarray)\b")
+# Under SGX the host can end these with ETIMEDOUT, though they have no timeout.
+_LONE_WAITS = re.compile(r"(?<!while \()\b(pthread_join|sem_wait)\b")
 
 
 def violations(sources: Sources, path: str) -> Iterator[str]:
@@ -103,6 +105,8 @@ def _check_c(sources: Sources, path: str) -> Iterator[str]:
     if path.startswith(_ENCLAVE) and path != "common/memory.c":
         for function in _FREES.findall(re.sub(_LITERAL, " ", code)):
             yield f"uses {function}(), which does not wipe; see common/memory.h"
+        for function in _LONE_WAITS.findall(re.sub(_LITERAL, " ", code)):
+            yield f"needs `while ({function}(...) != 0)`, since the host can make it return early"
 
 
 def _check_python(sources: Sources, path: str) -> Iterator[str]:
