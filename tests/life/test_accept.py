@@ -53,15 +53,13 @@ def test_after_a_restore_under_another_build_on_another_machine(site):
 
     # Each refusal names the command, until nothing is left to refuse.
     cures = {
-        "`sealite accept --address`": ["--address", new.address],
-        "`sealite accept --platform`": ["--platform", new.platform],
-        "new build, and run `sealite accept`": ["--build", v2],
+        "`sealite accept --address`": (1, "--address", new.address),
+        "`sealite accept --platform`": (15, "--platform", new.platform),
+        "new build, and run `sealite accept`": (15, "--build", v2),
     }
     site.run("alice", "accept", "--next", v2)
-    for advice, options in cures.items():
-        assert advice in site.run(
-            "alice", "restore", backup, status=1 if "--address" in advice else 15
-        )
+    for advice, (status, *options) in cures.items():
+        assert advice in site.run("alice", "restore", backup, status=status)
         site.run("alice", "accept", *options)
     printed = site.run("alice", "restore", backup)
 
@@ -109,7 +107,14 @@ def test_naming_the_next_build_approves_nothing(site):
     assert site.rows("alice") == ROWS
 
 
-@pytest.mark.parametrize("how", ["connect", "attest", "read-only"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "connect",
+        pytest.param("attest", marks=pytest.mark.long),
+        pytest.param("read-only", marks=pytest.mark.long),
+    ],
+)
 def test_the_old_build_is_refused_once_the_next_has_been_seen(site, how, monkeypatch):
     """The host keeps a copy of the old build running, with a file counter of its own."""
     v2, file = another_build(site, "v2"), site.profiles["dana"]
@@ -120,7 +125,7 @@ def test_the_old_build_is_refused_once_the_next_has_been_seen(site, how, monkeyp
     site.machine.start(v2)
     site.run("alice", "upgrade", v2)
 
-    if how == "read-only":  # By no mode, since root would ignore that.
+    if how == "read-only":  # A directory blocks the draft, since root would ignore a file's mode.
         file.with_name(f".{file.name}.upgraded.new").mkdir()
     if how == "attest":
         site.run("dana", "attest")

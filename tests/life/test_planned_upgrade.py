@@ -124,7 +124,7 @@ def test_stopping_the_command_withdraws_the_approval(site, v2):
     assert site.machine.start(site.build) == "serving"
 
 
-@pytest.mark.parametrize("share_is_in", [False, True])
+@pytest.mark.parametrize("share_is_in", [pytest.param(False, marks=pytest.mark.long), True])
 def test_taking_the_build_out_of_the_profile_withdraws_it(site, v2, share_is_in):
     alice, bob = approve(site, v2, "alice", "bob")
     site.machine.start(v2)
@@ -192,7 +192,7 @@ def test_it_does_not_revive_a_build_that_was_retired_meanwhile(site, v2, seen, m
         assert "was not seen to serve" in alice.state
 
 
-@pytest.mark.parametrize("restarted", ["old", "new"])
+@pytest.mark.parametrize("restarted", [pytest.param("old", marks=pytest.mark.long), "new"])
 def test_a_restart_spends_a_share_that_was_given(site, v2, restarted):
     alice, bob = approve(site, v2, "alice", "bob")
     site.machine.start(v2)
@@ -224,6 +224,7 @@ def test_the_others_may_finish_during_a_poll(site, v2, late, command, monkeypatc
     assert builds(site, late) == (measured(v2), None)
 
 
+@pytest.mark.long
 def test_an_owner_whose_keys_the_new_charter_replaces(site):
     keys, new_keys = site.deployment.keys, site.directory / "new-keys"
     sealite_here("keygen", "alice", "--directory", new_keys)
