@@ -82,7 +82,8 @@ def test_one_member_and_no_credential_on_the_host(etcd, make_instance, runtime):
         before, first_log = etcd.get(key_of(instance)), instance.log
         assert commits(instance)
         assert etcd.get(key_of(instance)) != before
-        assert commits(instance.restart(*at(etcd.nodes[0].address)))
+        by_name = f"localhost:{etcd.nodes[0].address.rpartition(':')[2]}"
+        assert commits(instance.restart(*at(by_name)))
 
     pem = etcd.client.key.read_bytes()
     scalar = serialization.load_pem_private_key(pem, None).private_numbers().private_value
