@@ -5,6 +5,8 @@
 # make build       set up only
 # make SGX=1       the signed enclave for CHARTER (charter.toml), in build/enclave
 # make lint        formatting and static checks; `make format` fixes what it can
+#
+# SQLITE_PREFIX=DIR builds the server against the SQLite in DIR: see docs/guide/install.md.
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
@@ -28,7 +30,7 @@ run:
 
 test: build
 	@scripts/install-packages test
-	@scripts/install-current-sqlite
+	@scripts/install-current-libraries
 	@$(COMPILE) tests
 	.venv/bin/pytest --numprocesses $(JOBS) --dist loadfile
 

@@ -15,7 +15,6 @@ from setuptools import Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
-PRODUCTS = ["build/sealite-server", "build/libsealite_shell.so", "build/libsealite_vfs.so"]
 FAILED = """
 error: Sealite's server, shell library and extension did not compile; the cause is above.
 They need make and the libraries that docs/guide/install.md lists.
@@ -47,12 +46,12 @@ def compile_products() -> list[Path]:
         if entry.name != "build":
             (tree / entry.name).symlink_to(entry)
     # A newer compiler's warnings must not stop an installation.
-    command = ["make", "-s", f"-j{os.cpu_count() or 1}", "-f", "mk/c.mk", "WARNINGS=", *PRODUCTS]
+    command = ["make", "-s", f"-j{os.cpu_count() or 1}", "-f", "mk/c.mk", "WARNINGS=", "products"]
     try:
         subprocess.run(command, cwd=tree, stdin=subprocess.DEVNULL, check=True)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"{error}\n{FAILED}")
-    return [tree / product for product in PRODUCTS]
+    return [product for product in (tree / "build").iterdir() if product.is_file()]
 
 
 class BuildWithParts(build_py):

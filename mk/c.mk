@@ -25,23 +25,25 @@ EXTENSION_SOURCES := $(VFS_SOURCES) $(wildcard sqlite-vfs/extension/*.c)
 SERVER_SOURCES := $(VFS_SOURCES) $(wildcard counters/remote/*.c attestation/*.c server/*.c server/*/*.c)
 SERVER_SOURCES += $(wildcard counters/etcd/*.c)
 
+include mk/sqlite.mk
 STORE_LIBS := -lgcrypt -lmbedcrypto -lsodium
-SERVER_LIBS := -lsqlite3 -lmbedtls -lmbedx509 -lgfshare -ljansson $(STORE_LIBS) -lm
+SERVER_LIBS := $(SQLITE_LIBS) -lmbedtls -lmbedx509 -lgfshare -ljansson $(STORE_LIBS) -lm
 include counters/tpm/sources.mk
 
 # $(call objects,VARIANT,SOURCES)
 objects = $(patsubst %.c,build/objects/$(1)/%.o,$(2))
 
-# $(call variant,NAME,FOLDER): objects for programs that link SQLite, the server, and each C test.
+# $(call variant,NAME,FOLDER,SERVER): objects for programs that link SQLite, the server with every
+# counter (by default FOLDER/sealite-server), and each C test.
 define variant
-build/objects/$(1)/%.o: %.c mk/c.mk
+build/objects/$(1)/%.o: %.c mk/c.mk $(SQLITE_MARKER)
 	@mkdir -p $$(@D)
-	$$($(1)_CC) $$(COMMON) -DSQLITE_CORE -c $$< -o $$@
+	$$($(1)_CC) $$(COMMON) $$(SQLITE_FLAGS) -DSQLITE_CORE -c $$< -o $$@
 
 build/objects/$(1)/libserver.a: $$(call objects,$(1),$$(filter-out server/main.c,$$(SERVER_SOURCES)))
 	rm -f $$@ && ar rcs $$@ $$^
 
-$(2)/sealite-server: build/objects/$(1)/server/main.o build/objects/$(1)/libserver.a
+$(or $(3),$(2)/sealite-server): build/objects/$(1)/server/main.o build/objects/$(1)/libserver.a
 	@mkdir -p $$(@D)
 	$$($(1)_CC) $$^ $$(LINK) $$(SERVER_LIBS) -o $$@
 
@@ -50,9 +52,14 @@ $(2)/unit/%: build/objects/$(1)/tests/unit/%.o build/objects/$(1)/libserver.a
 	$$($(1)_CC) $$^ $$(LINK) $$(SERVER_LIBS) -o $$@
 endef
 
-$(eval $(call variant,release,build))
+$(eval $(call variant,release,build,build/sealite-server-tpm))
 $(eval $(call variant,asan,build/asan))
 $(eval $(call variant,tsan,build/tsan))
+
+# left_out.o comes first, so that the linker takes nothing of the TPM's from the archive.
+build/sealite-server: $(call objects,release,server/main.c counters/tpm/left_out.c) \
+		build/objects/release/libserver.a
+	$(release_CC) $^ $(LINK) $(filter-out -ltss2-esys,$(SERVER_LIBS)) -o $@
 
 build/objects/library/%.o: %.c mk/c.mk
 	@mkdir -p $(@D)

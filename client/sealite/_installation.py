@@ -14,8 +14,15 @@ _REINSTALL = (
 )
 
 
-def server_binary() -> Path:
-    return _overridden("SEALITE_SERVER") or _built("sealite-server")
+def server_binary(*, tpm: bool = False) -> Path:
+    """The server that has the TPM counter, and so trusts its libraries, lies beside the other."""
+    overridden = _overridden("SEALITE_SERVER")
+    server = overridden or _built("sealite-server")
+    with_tpm = server.with_name(f"{server.name}-tpm")
+    if not tpm or (overridden and not with_tpm.is_file()):
+        return server
+    again = "run `make build TPM=1`" if _CHECKOUT else "install Sealite again"
+    return _present(with_tpm, f"for a TPM counter, install libtss2-dev and {again}")
 
 
 def shell_library() -> Path:

@@ -1,9 +1,9 @@
-/* Takes the place of this folder's other files in a build without tpm2-tss. */
+/* Takes the place of this folder's other files in a server without tpm2-tss. */
 #include "counters/remote/register.h"
 
 sl_status sl_tpm_open(const sl_register_settings *settings, sl_register **out) {
     (void)settings;
     (void)out;
-    return sl_fail(SL_INVALID, "this server was built without the TPM counter; install tpm2-tss's "
-                               "headers (libtss2-dev) and run `make build TPM=1`");
+    return sl_fail(SL_INVALID, "this server was built without the TPM counter; run "
+                               "sealite-server-tpm, which `make build TPM=1` makes");
 }

@@ -50,10 +50,15 @@ def make_build(
 
 
 def build_in_place(
-    directory: Path, charter: bytes, runtime: str, counter: Path | None, tpm_device: Path | None
+    directory: Path,
+    charter: bytes,
+    runtime: str,
+    counter: Path | None,
+    tpm_device: Path | None,
+    server: Path | None = None,
 ) -> bytes:
-    """Write what is measured into `directory`, for the installed server. Return the measurement."""
-    server = server_binary()
+    """Write what is measured into `directory`, for an installed server. Return the measurement."""
+    server = server or server_binary(tpm=tpm_device is not None)
     replace_file(directory / CHARTER, charter)
     if runtime != NATIVE:
         gramine.render(directory, server, platform_of(runtime), counter, tpm_device)
@@ -81,7 +86,8 @@ def _assemble(
 ) -> dict[str, Any]:
     """Fill the directory, and return its record."""
     compiled = charter.compile()
-    shutil.copy(server_binary(), draft / SERVER)
+    server = server_binary(tpm=charter.counter.kind == "tpm")
+    shutil.copy(server, draft / SERVER)
     (draft / CHARTER).write_bytes(compiled)
     charter.save(draft / "charter.toml")
     made_with: dict[str, Any] = {"sealite": VERSION, "compilers": inputs.compilers(draft / SERVER)}
@@ -89,7 +95,7 @@ def _assemble(
     if runtime != NATIVE:
         installation = _installed_gramine(runtime)
         counter = COUNTER if charter.counter.kind == "file" else None
-        libraries = _render(draft, platform_of(runtime), counter, tpm_device)
+        libraries = _render(draft, server, platform_of(runtime), counter, tpm_device)
         made_with |= {"gramine": installation.version, "packages": inputs.packages(libraries)}
         files = [*gramine.measured_files(draft), installation.pal]
     if signing_key:
@@ -119,9 +125,11 @@ def _installed_gramine(runtime: str) -> Installation:
     return installation
 
 
-def _render(draft: Path, platform: str, counter: Path | None, device: Path | None) -> list[Path]:
+def _render(
+    draft: Path, server: Path, platform: str, counter: Path | None, device: Path | None
+) -> list[Path]:
     """Write a manifest over copies of the system's libraries, and return the originals."""
-    originals = gramine.shared_libraries(server_binary())
+    originals = gramine.shared_libraries(server)
     copies = {name: Path("lib", name) for name in originals}
     (draft / "lib").mkdir()
     for name, copy in copies.items():

@@ -79,7 +79,8 @@ def shared(tmp_path_factory, runtime):
 
 def server_with(path, **variables):
     """For SEALITE_SERVER: the server, with variables that the launcher would not give it."""
-    words = ["env", *(f"{name}={value}" for name, value in variables.items()), str(server_binary())]
+    server = str(server_binary(tpm=True))
+    words = ["env", *(f"{name}={value}" for name, value in variables.items()), server]
     path.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
     path.chmod(0o755)
     return path

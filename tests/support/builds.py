@@ -1,15 +1,24 @@
 """Other builds of the server, for SEALITE_SERVER."""
 
 import shlex
+from pathlib import Path
 
 from sealite._installation import server_binary
 from support import BUILD
 
 
+def _with_sibling(path):
+    """Each file to write and the server that it stands for: `path`, and the one for a TPM."""
+    for suffix in "", "-tpm":
+        if (server := Path(f"{server_binary()}{suffix}")).is_file():
+            yield Path(f"{path}{suffix}"), server
+
+
 def rebuilt_server(path):
     """The same program with another measurement: the loader ignores trailing bytes."""
-    path.write_bytes(server_binary().read_bytes() + path.name.encode())
-    path.chmod(0o755)
+    for file, server in _with_sibling(path):
+        file.write_bytes(server.read_bytes() + path.name.encode())
+        file.chmod(0o755)
     return path
 
 
@@ -18,12 +27,13 @@ def traced_server(path, trace_file):
 
     Without $STRACE_OPTIONS it runs untraced, under the same measurement.
     """
-    server, trace_file = shlex.quote(str(server_binary())), shlex.quote(str(trace_file))
-    path.write_text(f"""#!/bin/sh
-        [ -n "$STRACE_OPTIONS" ] || exec {server} "$@"
-        exec strace -D -f -qq -s0 -A -o {trace_file} $STRACE_OPTIONS {server} "$@"
-    """)
-    path.chmod(0o755)
+    for file, binary in _with_sibling(path):
+        server, trace = shlex.quote(str(binary)), shlex.quote(str(trace_file))
+        file.write_text(f"""#!/bin/sh
+            [ -n "$STRACE_OPTIONS" ] || exec {server} "$@"
+            exec strace -D -f -qq -s0 -A -o {trace} $STRACE_OPTIONS {server} "$@"
+        """)
+        file.chmod(0o755)
     return path
 
 

@@ -109,8 +109,9 @@ def build_enclave(runtime: str, directory: Path, charter: bytes, counter: Path |
     """`counter` is a file, which may be relative to `directory`, or a service's location."""
     file = counter if isinstance(counter, Path) else None
     device = None if file else device_of(str(counter))
-    measurement = build_in_place(directory, charter, runtime, file, device)
-    return Enclave(runtime, directory, server_binary(), measurement)
+    server = server_binary(tpm=not file and str(counter).startswith("tpm:"))
+    measurement = build_in_place(directory, charter, runtime, file, device, server)
+    return Enclave(runtime, directory, server, measurement)
 
 
 def _open_database(
