@@ -14,7 +14,7 @@ from sealite.errors import ConfigurationError, Error
 from sealite.profile import Profile
 
 # Any other PG* variable might redirect or weaken the connection, in this libpq or a later one.
-_HARMLESS = ("PGAPPNAME", "PGCONNECT_TIMEOUT", "PGOPTIONS")
+_HARMLESS = ("PGAPPNAME", "PGCONNECT_TIMEOUT", "PGOPTIONS", "PGSSLNEGOTIATION")
 
 
 @dataclass(frozen=True)

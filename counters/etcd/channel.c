@@ -1,13 +1,11 @@
-/* TLS 1.2 only: mbedTLS keeps global state for 1.3, and some builds have no locks for it. */
 #include "counters/etcd/channel.h"
 
 #include "common/crypto.h"
 #include "common/socket.h"
+#include "common/tls_library.h"
 
 #include <errno.h>
 #include <mbedtls/net_sockets.h>
-#include <mbedtls/ssl.h>
-#include <mbedtls/version.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <time.h>
@@ -28,6 +26,11 @@ struct sl_etcd_channel {
 };
 
 static const int cipher_suites[] = {
+#ifdef SL_WITH_TLS13
+    MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256,
+    MBEDTLS_TLS1_3_AES_256_GCM_SHA384,
+    MBEDTLS_TLS1_3_AES_128_GCM_SHA256,
+#endif
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
     MBEDTLS_TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
@@ -51,16 +54,20 @@ static int wait_ms(const sl_etcd_channel *channel) {
 
 static int on_send(void *context, const unsigned char *data, size_t size) {
     const sl_etcd_channel *channel = context;
-    if (sl_socket_send(channel->fd, data, size) != SL_OK)
-        return MBEDTLS_ERR_NET_SEND_FAILED;
-    return (int)size;
+    const bool held = sl_tls_hold_store(false);
+    const sl_status status = sl_socket_send(channel->fd, data, size);
+    sl_tls_hold_store(held);
+    return status == SL_OK ? (int)size : MBEDTLS_ERR_NET_SEND_FAILED;
 }
 
 static int on_receive(void *context, unsigned char *out, size_t size) {
     sl_etcd_channel *channel = context;
     if (channel->unread.left == 0) {
         struct pollfd readable = {.fd = channel->fd, .events = POLLIN};
-        if (TEMP_FAILURE_RETRY(poll(&readable, 1, wait_ms(channel))) != 1)
+        const bool held = sl_tls_hold_store(false);
+        const bool ready = TEMP_FAILURE_RETRY(poll(&readable, 1, wait_ms(channel))) == 1;
+        sl_tls_hold_store(held);
+        if (!ready)
             return MBEDTLS_ERR_SSL_TIMEOUT;
         size_t done = 0;
         if (sl_socket_receive_some(channel->fd, channel->received, sizeof channel->received,
@@ -86,19 +93,13 @@ static int on_certificate(void *unused, mbedtls_x509_crt *certificate, int depth
     return 0;
 }
 
+static int parse_key(mbedtls_pk_context *out, sl_reader der) {
 #if MBEDTLS_VERSION_MAJOR >= 3
-static int configure_version(sl_etcd_channel *channel, sl_reader key) {
-    mbedtls_ssl_conf_max_tls_version(&channel->config, MBEDTLS_SSL_VERSION_TLS1_2);
-    return mbedtls_pk_parse_key(&channel->key, key.at, key.left, NULL, 0, sl_random_for_mbedtls,
-                                NULL);
-}
+    return mbedtls_pk_parse_key(out, der.at, der.left, NULL, 0, sl_random_for_mbedtls, NULL);
 #else
-static int configure_version(sl_etcd_channel *channel, sl_reader key) {
-    mbedtls_ssl_conf_min_version(&channel->config, MBEDTLS_SSL_MAJOR_VERSION_3,
-                                 MBEDTLS_SSL_MINOR_VERSION_3);
-    return mbedtls_pk_parse_key(&channel->key, key.at, key.left, NULL, 0);
-}
+    return mbedtls_pk_parse_key(out, der.at, der.left, NULL, 0);
 #endif
+}
 
 static bool parse_certificates(mbedtls_x509_crt *out, sl_reader list) {
     do {
@@ -117,9 +118,10 @@ static sl_status configure(sl_etcd_channel *channel, const sl_etcd_settings *set
     if (!parse_certificates(&channel->authorities, settings->authorities))
         return sl_fail(SL_INVALID, "mbedTLS cannot read the CA that the charter pins for etcd");
     if (!parse_certificates(&channel->chain, settings->chain) ||
-        configure_version(channel, settings->private_key) != 0)
+        parse_key(&channel->key, settings->private_key) != 0)
         return sl_fail(SL_INVALID, "mbedTLS cannot read the client certificate or key for etcd");
 
+    sl_tls_choose_versions(config);
     mbedtls_ssl_conf_rng(config, sl_random_for_mbedtls, NULL);
     mbedtls_ssl_conf_ciphersuites(config, cipher_suites);
     mbedtls_ssl_conf_authmode(config, MBEDTLS_SSL_VERIFY_REQUIRED);
@@ -151,7 +153,9 @@ void sl_etcd_channel_destroy(sl_etcd_channel *channel) {
     if (!channel)
         return;
     sl_etcd_disconnect(channel);
+    sl_tls_hold_store(true);
     mbedtls_ssl_free(&channel->ssl);
+    sl_tls_hold_store(false);
     mbedtls_ssl_config_free(&channel->config);
     mbedtls_x509_crt_free(&channel->authorities);
     mbedtls_x509_crt_free(&channel->chain);
@@ -188,10 +192,12 @@ static const char *certificate_fault(uint32_t flags) {
 sl_status sl_etcd_connect(sl_etcd_channel *channel, const char *address, int64_t deadline_ms) {
     channel->deadline_ms = deadline_ms;
     channel->unread = (sl_reader){0};
-    if (mbedtls_ssl_session_reset(&channel->ssl) != 0)
-        return sl_fail_nomem();
     SL_TRY(sl_socket_connect(address, (uint32_t)wait_ms(channel), &channel->fd));
-    const int error = mbedtls_ssl_handshake(&channel->ssl);
+    sl_tls_hold_store(true);
+    int error = mbedtls_ssl_session_reset(&channel->ssl);
+    if (error == 0)
+        error = mbedtls_ssl_handshake(&channel->ssl);
+    sl_tls_hold_store(false);
     if (error == 0)
         return SL_OK;
     /* All ones means that the handshake ended before the certificate. */

@@ -49,6 +49,12 @@ static bool answer(connection *client, uint8_t letter) {
 }
 
 static bool start_tls(connection *client, const sl_certificate *certificate) {
+    /* With sslnegotiation=direct, only ALPN shows that the client means to speak our protocol. */
+    if (sl_tls_is_next(client->fd))
+        return sl_tls_accept(client->fd, certificate, &client->tls) == SL_OK &&
+               (sl_tls_named_protocol(client->tls) ||
+                sl_fatal(&client->session, "08P01",
+                         "a connection that starts with TLS must ask for \"postgresql\" by ALPN"));
     sl_reader body;
     uint32_t code = next_request(client, &body);
     if (code == GSS_REQUEST)

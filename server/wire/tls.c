@@ -1,22 +1,16 @@
-/* Some builds of mbedTLS, Gramine's among them, have no locks. So connections share nothing of it,
- * not even a parsed key, and TLS 1.3, which keeps global state, is offered only with locks. */
+/* Some builds of mbedTLS have no locks, so connections do not even share a parsed key. */
 #include "server/wire/tls.h"
 
 #include "common/socket.h"
+#include "common/tls_library.h"
 
+#include <errno.h>
 #include <mbedtls/net_sockets.h>
-#include <mbedtls/ssl.h>
-#include <mbedtls/version.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
-
-#if defined(MBEDTLS_USE_PSA_CRYPTO) && !defined(MBEDTLS_THREADING_C)
-#error "This mbedTLS keeps global state for every TLS version, and has no locks for it"
-#endif
-#if MBEDTLS_VERSION_MAJOR >= 3 && defined(MBEDTLS_SSL_PROTO_TLS1_3) && defined(MBEDTLS_THREADING_C)
-#define WITH_TLS13
-#endif
+#include <sys/socket.h>
+#include <unistd.h>
 
 #define LAST_RECORD_BYTES 8192
 
@@ -34,9 +28,10 @@ struct sl_tls {
 
 /* mbedTLS's ChaCha20 is faster than its AES-GCM. */
 static const int cipher_suites[] = {
-#ifdef WITH_TLS13
+#ifdef SL_WITH_TLS13
     MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256,
     MBEDTLS_TLS1_3_AES_256_GCM_SHA384,
+    MBEDTLS_TLS1_3_AES_128_GCM_SHA256,
 #endif
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
     MBEDTLS_TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
@@ -45,7 +40,7 @@ static const int cipher_suites[] = {
 };
 
 sl_status sl_tls_init(void) {
-#ifdef WITH_TLS13
+#ifdef SL_WITH_TLS13
     if (psa_crypto_init() != PSA_SUCCESS)
         return sl_fail(SL_IO, "mbedTLS could not start");
 #endif
@@ -57,14 +52,21 @@ sl_status sl_tls_init(void) {
 
 static int on_send(void *context, const unsigned char *data, size_t size) {
     const sl_tls *tls = context;
-    return sl_socket_send(tls->fd, data, size) == SL_OK ? (int)size : MBEDTLS_ERR_NET_SEND_FAILED;
+    const bool held = sl_tls_hold_store(false);
+    const sl_status status = sl_socket_send(tls->fd, data, size);
+    sl_tls_hold_store(held);
+    return status == SL_OK ? (int)size : MBEDTLS_ERR_NET_SEND_FAILED;
 }
 
 static int on_receive(void *context, unsigned char *out, size_t size) {
     sl_tls *tls = context;
     if (tls->unread.left == 0) {
         size_t done = 0;
-        if (sl_socket_receive_some(tls->fd, tls->received, sizeof tls->received, &done) != SL_OK)
+        const bool held = sl_tls_hold_store(false);
+        const sl_status status =
+            sl_socket_receive_some(tls->fd, tls->received, sizeof tls->received, &done);
+        sl_tls_hold_store(held);
+        if (status != SL_OK)
             return MBEDTLS_ERR_NET_RECV_FAILED;
         tls->unread = sl_reader_of(tls->received, done);
     }
@@ -75,12 +77,11 @@ static int on_receive(void *context, unsigned char *out, size_t size) {
 
 #if MBEDTLS_VERSION_MAJOR >= 3
 static int configure_version(sl_tls *tls, const sl_certificate *certificate) {
+    /* Clients open TLS 1.3 with an X25519 share. Asking for another would cost a round trip. */
     static const uint16_t groups[] = {MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
+                                      MBEDTLS_SSL_IANA_TLS_GROUP_X25519,
                                       MBEDTLS_SSL_IANA_TLS_GROUP_SECP384R1, 0};
     mbedtls_ssl_conf_groups(&tls->config, groups);
-#ifndef WITH_TLS13
-    mbedtls_ssl_conf_max_tls_version(&tls->config, MBEDTLS_SSL_VERSION_TLS1_2);
-#endif
     return mbedtls_pk_parse_key(&tls->key, certificate->key, certificate->key_size, NULL, 0,
                                 sl_random_for_mbedtls, NULL);
 }
@@ -89,22 +90,23 @@ static int configure_version(sl_tls *tls, const sl_certificate *certificate) {
     static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1,
                                                   MBEDTLS_ECP_DP_SECP384R1, MBEDTLS_ECP_DP_NONE};
     mbedtls_ssl_conf_curves(&tls->config, curves);
-    mbedtls_ssl_conf_min_version(&tls->config, MBEDTLS_SSL_MAJOR_VERSION_3,
-                                 MBEDTLS_SSL_MINOR_VERSION_3);
     return mbedtls_pk_parse_key(&tls->key, certificate->key, certificate->key_size, NULL, 0);
 }
 #endif
 
 static bool configure(sl_tls *tls, const sl_certificate *certificate) {
+    static const char *protocols[] = {"postgresql", NULL};
     if (mbedtls_ssl_config_defaults(&tls->config, MBEDTLS_SSL_IS_SERVER,
                                     MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT) != 0)
         return false;
+    sl_tls_choose_versions(&tls->config);
     mbedtls_ssl_conf_rng(&tls->config, sl_random_for_mbedtls, NULL);
     mbedtls_ssl_conf_ciphersuites(&tls->config, cipher_suites);
     /* There is no CA: the handshake proves that the client holds its key, and the caller decides
      * whether that key is known, with an error that the client can read. */
     mbedtls_ssl_conf_authmode(&tls->config, MBEDTLS_SSL_VERIFY_OPTIONAL);
     return configure_version(tls, certificate) == 0 &&
+           mbedtls_ssl_conf_alpn_protocols(&tls->config, protocols) == 0 &&
            mbedtls_x509_crt_parse_der(&tls->certificate, certificate->der, certificate->der_size) ==
                0 &&
            mbedtls_ssl_conf_own_cert(&tls->config, &tls->certificate, &tls->key) == 0 &&
@@ -123,20 +125,33 @@ sl_status sl_tls_accept(int fd, const sl_certificate *certificate, sl_tls **out)
     if (!configure(tls, certificate))
         return sl_fail_nomem();
     mbedtls_ssl_set_bio(&tls->ssl, tls, on_send, on_receive, NULL);
-    if (mbedtls_ssl_handshake(&tls->ssl) != 0)
-        return sl_fail(SL_IO, "the TLS handshake failed");
-    return SL_OK;
+    sl_tls_hold_store(true);
+    const int error = mbedtls_ssl_handshake(&tls->ssl);
+    sl_tls_hold_store(false);
+    return error ? sl_fail(SL_IO, "the TLS handshake failed") : SL_OK;
 }
 
 void sl_tls_destroy(sl_tls *tls) {
     if (!tls)
         return;
     (void)mbedtls_ssl_close_notify(&tls->ssl);
+    sl_tls_hold_store(true);
     mbedtls_ssl_free(&tls->ssl);
+    sl_tls_hold_store(false);
     mbedtls_ssl_config_free(&tls->config);
     mbedtls_x509_crt_free(&tls->certificate);
     mbedtls_pk_free(&tls->key);
     sl_free(tls);
+}
+
+bool sl_tls_is_next(int fd) {
+    uint8_t first = 0;
+    return TEMP_FAILURE_RETRY(recv(fd, &first, 1, MSG_PEEK)) == 1 &&
+           first == MBEDTLS_SSL_MSG_HANDSHAKE;
+}
+
+bool sl_tls_named_protocol(const sl_tls *tls) {
+    return mbedtls_ssl_get_alpn_protocol(&tls->ssl) != NULL;
 }
 
 bool sl_tls_client_key(const sl_tls *tls, uint8_t hash[SL_KEY_HASH_BYTES]) {

@@ -11,6 +11,7 @@ class Relay:
 
     def __init__(self, port):
         self.cut_at_reply = False
+        self.requests = bytearray()  # All that the client has sent.
         self._replies = []
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -37,4 +38,6 @@ class Relay:
                     self._replies.append(bytearray())
                 if source is server:
                     self._replies[-1] += data
+                else:
+                    self.requests += data
                 (server if source is client else client).sendall(data)

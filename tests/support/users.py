@@ -35,5 +35,5 @@ def postgres_connection(profile, **options):
             for name, value in pin.environment.items()
             if name.startswith("PG")
         }
-        with contextlib.closing(psycopg.connect(**settings, **options)) as connection:
+        with contextlib.closing(psycopg.connect(**settings | options)) as connection:
             yield connection

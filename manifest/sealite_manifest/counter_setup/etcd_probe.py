@@ -48,7 +48,6 @@ def find_cluster_id(
 def _tls_context(authorities: Iterable[x509.Certificate], access: Access) -> ssl.SSLContext:
     """As near to the enclave's as OpenSSL comes."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.maximum_version = ssl.TLSVersion.TLSv1_2
     context.hostname_checks_common_name = False
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
