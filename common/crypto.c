@@ -41,6 +41,30 @@ sl_status sl_crypto_init(void) {
     return started ? SL_OK : sl_fail(SL_IO, "libsodium or libgcrypt could not start");
 }
 
+/* mbedTLS exports this, but since version 3 no header declares it. It takes bits of CPUID's ECX. */
+__attribute__((weak)) int mbedtls_aesni_has_support(unsigned int what);
+
+/* Under SGX the host answers CPUID, and may answer each caller differently. So each library is
+ * asked what it heard, which it remembers for good. libsodium's AES has no tables, and the OpenSSL
+ * of a TPM counter needs only AES-NI, which Gramine never lets the host hide. */
+static bool libraries_found(const char *gcrypt_name, unsigned cpuid_bit) {
+    char *features = gcry_get_config(0, "hwflist");
+    const bool found = features && strstr(features, gcrypt_name);
+    gcry_free(features);
+    return found && mbedtls_aesni_has_support && mbedtls_aesni_has_support(1U << cpuid_bit);
+}
+
+sl_status sl_crypto_require_hardware(void) {
+    SL_TRY(sl_crypto_init());
+    const bool aes = libraries_found(":intel-aesni", 25);
+    if (aes && libraries_found(":intel-pclmul", 1))
+        return SL_OK;
+    return sl_fail(SL_INVALID,
+                   "Libgcrypt or mbedTLS finds no %s, and without it would leak keys through the "
+                   "cache; let the virtual machine show all of the processor's features",
+                   aes ? "PCLMULQDQ" : "AES-NI");
+}
+
 void sl_random(void *out, size_t size) {
     randombytes_buf(out, size);
 }

@@ -17,6 +17,10 @@
 /* Call before anything else here. Safe to repeat. */
 SL_RESULT sl_crypto_init(void);
 
+/* Fails unless AES and GHASH run on the CPU's instructions. Without them the libraries fall back on
+ * tables, whose use shows keys to a host that watches the cache. Call before there are threads. */
+SL_RESULT sl_crypto_require_hardware(void);
+
 void sl_random(void *out, size_t size);
 
 /* As sl_random, at the cost of one system call however large `size` is. */

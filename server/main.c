@@ -62,8 +62,10 @@ static sl_status setting(const char *name, const char **value) {
 }
 
 static sl_status open_platform(const char *kind, sl_platform *platform) {
-    if (strcmp(kind, "sgx") == 0)
+    if (strcmp(kind, "sgx") == 0) {
+        SL_TRY(sl_crypto_require_hardware());
         return sl_platform_open_sgx(SL_SGX_DIRECTORY, platform);
+    }
     const char *address = NULL;
     const char *token = NULL;
     SL_TRY(setting("SEALITE_PLATFORM", &address));
