@@ -17,8 +17,7 @@ TOO_DEEP = {
     "with": chain(3000, "select x from @"),
     "subqueries": chain(3000, "select distinct x from @ limit 5"),
     "sums": chain(10, f"select x{' + 1' * 900} x from @"),
-    "compounds": chain(20, "select x from @" + " union select 1" * 450),
-    "json path": f"select json_set('{{}}', '${'.a' * 100_000}', 1)",
+    "compounds": chain(100, "select x from @" + " union select 1" * 450),
     "views": "begin; create view v0 as select 1;"
     + "".join(f"create view v{n} as select * from v{n - 1};" for n in range(1, 2600))
     + "select * from v2599",
@@ -55,6 +54,15 @@ def test_too_deep(db, name):
     with pytest.raises(sealite.Error, match="limit stack_size=") as error:
         db.executescript(TOO_DEEP[name])
     assert error.value.sqlstate == "54001"
+
+
+@pytest.mark.parametrize("steps", [10_000, 100_000])
+def test_a_long_json_path(db, steps):
+    ((version,),) = db.execute("select sqlite_version()")
+    if 45 <= int(version.split(".")[1]) < 53:
+        pytest.skip(f"it ends a server on SQLite {version}; set SQLITE_PREFIX to a current one")
+    with pytest.raises(sealite.Error, match=r"limit stack_size=|JSON path too deep"):
+        db.execute("select json_set('{}', ?, 1)", ("$" + ".a" * steps,))
 
 
 @pytest.mark.parametrize("name", NEAR_THE_EDGE)
