@@ -21,6 +21,7 @@ PARTS = (
     "large",
     "tpc",
     "import_csv",
+    "libraries",
     "oblivious",
 )
 
