@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from pathlib import Path
 
 from sealite_command.hosting import RUNTIMES
@@ -59,6 +60,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> int:
+    from sealite_manifest import libraries
     from sealite_manifest.builder import make_build
     from sealite_manifest.charter import Charter
     from sealite_manifest.runtime import SGX
@@ -82,6 +84,9 @@ def run(options: argparse.Namespace) -> int:
     print(_PROFILE.format(measurement=measurement))
     if build.runtime != SGX:
         print(_SIMULATED)
+    for library in libraries.review(build):
+        if library.step:
+            print(f"warning: {library.name}: {library.text}. {library.step}", file=sys.stderr)
     return 0
 
 

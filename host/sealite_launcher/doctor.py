@@ -1,4 +1,4 @@
-"""What a host lacks for SGX. It reads local files: it runs nothing, and connects to nothing."""
+"""What a host lacks for SGX. It reads local files: it runs only ldd, and connects to nothing."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealite_manifest import libraries
 from sealite_manifest.build import Build
 from sealite_manifest.inputs import sha256
 from sealite_manifest.runtime import NATIVE, SGX, Installation
@@ -14,7 +15,7 @@ from sealite_manifest.runtime import NATIVE, SGX, Installation
 _GRAMINE = "1.9"
 _ENCLAVE_MIB = 2048  # The manifest's sgx.enclave_size.
 _LOWEST_ENCLAVE_ADDRESS = 0x10000
-_CPU_FLAGS = ("sgx", "sgx_lc", "fsgsbase", "aes", "xsave", "rdrand")
+_CPU_FLAGS = ("sgx", "sgx_lc", "fsgsbase", "aes", "pclmulqdq", "xsave", "rdrand")
 _LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib")
 _AESM_DIRECTORIES = ("opt/intel/sgx-aesm-service/aesm", "usr/lib64/aesmd", "usr/libexec/aesm")
 _CHRONY_FILES = ("etc/chrony.conf", "etc/chrony/chrony.conf", "etc/chrony/conf.d/*.conf")
@@ -58,6 +59,10 @@ def examine(root: Path, build: Build | None) -> Iterator[Finding]:
         yield _gramine(root, runtime, build)
     if build and build.digests:
         yield _files(root, build)
+    # ldd can speak only for the machine that it runs on.
+    if root == Path("/") or (build and build.directory.joinpath("lib").is_dir()):
+        for library in libraries.review(build):
+            yield Finding(library.name, library.text, library.step, needed=False)
     if build and build.tpm_device:
         yield _device(root, "TPM", build.tpm_device, "tss", "Enable the TPM in the firmware.")
 

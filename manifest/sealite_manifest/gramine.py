@@ -1,6 +1,5 @@
 """Renders and signs the enclave's manifest, with Gramine's own tools."""
 
-import re
 import subprocess
 import tomllib
 from collections.abc import Mapping
@@ -14,11 +13,11 @@ from sealite._installation import manifest_template
 from sealite._settings import read_file
 from sealite.errors import ConfigurationError
 from sealite_manifest import c_library, lint
+from sealite_manifest.libraries import shared_libraries as shared_libraries
 from sealite_manifest.runtime import APPLICATION as APPLICATION
 from sealite_manifest.runtime import Installation as Installation
 
 _KEY_BITS, _KEY_EXPONENT = 3072, 3  # SGX takes no other RSA key.
-_LDD_LINE = re.compile(r"^\s*(?:(\S+) => )?(/.*) \(0x[0-9a-f]+\)$", re.MULTILINE)
 
 
 def render(
@@ -89,15 +88,6 @@ def create_signing_key(path: Path) -> None:
     replace_file(path, pem, PRIVATE)
 
 
-def shared_libraries(binary: Path) -> dict[str, Path]:
-    """All that the binary loads, the loader included, by the names that it asks for."""
-    listing = _run(binary.parent, "ldd", str(binary))
-    if missing := re.findall(r"(\S+) => not found", listing):
-        raise ConfigurationError(f"{binary} needs {', '.join(missing)}; install them")
-    found = {Path(name or path).name: Path(path) for name, path in _LDD_LINE.findall(listing)}
-    return dict(sorted(found.items()))
-
-
 def _check_signing_key(path: Path) -> None:
     try:
         key = serialization.load_pem_private_key(read_file(path, "signing key"), password=None)
@@ -128,8 +118,7 @@ def _run(directory: Path, *command: str) -> str:
             check=False,
         )
     except FileNotFoundError:
-        package = "Gramine" if command[0].startswith("gramine") else "it"
-        raise ConfigurationError(f"{command[0]} is not on PATH; install {package}") from None
+        raise ConfigurationError(f"{command[0]} is not on PATH; install Gramine") from None
     if result.returncode != 0:
         raise ConfigurationError(f"{command[0]} failed: {(result.stderr or result.stdout).strip()}")
     return result.stdout

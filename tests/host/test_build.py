@@ -89,7 +89,7 @@ def test_it_prints_the_measurement_and_a_profile(deployment, tmp_path):
     before = measurement(build)
     charter = deployment.charter("bob")
     printed = sealite_here("build", charter, "--output", build, "--runtime=native", "--replace")
-    first, _, profile = printed.partition("\n")
+    first, _, profile = printed.partition("\nwarning: ")[0].partition("\n")
     assert measurement(build) != before
     assert first == f"MRENCLAVE {measurement(build).hex()} (simulated)"
     assert tomllib.loads(profile)["attestation"]["mrenclave"] == [measurement(build).hex()]

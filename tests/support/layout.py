@@ -21,7 +21,8 @@ def _layers(folder, names, below):
 # All that the host may import from outside its folder. None of it signs or knows an owner's keys.
 _CLIENT_FOR_HOST = [f"client/sealite/{name}.py" for name in ("errors", "_files", "_key_files")]
 _MANIFEST_FOR_HOST = [
-    f"manifest/sealite_manifest/{name}.py" for name in ("build", "inputs", "runtime", "simulated")
+    f"manifest/sealite_manifest/{name}.py"
+    for name in ("build", "inputs", "libraries", "runtime", "simulated")
 ]
 
 MAY_USE = {
