@@ -55,6 +55,11 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         type=_tpm_device,
         help=f"the host's TPM, or `none` for one on the network (default: {_DEFAULT_TPM})",
     )
+    parser.add_argument(
+        "--with-tpm",
+        action="store_true",
+        help="include the TPM's libraries whatever the charter, so that a restore can retire a TPM",
+    )
     parser.add_argument("--replace", action="store_true", help="replace a build that is at BUILD")
     return parser
 
@@ -78,6 +83,7 @@ def run(options: argparse.Namespace) -> int:
         signing_key=options.signing_key,
         tpm_device=Path(options.tpm_device or _DEFAULT_TPM) if has_device else None,
         replace=options.replace,
+        with_tpm=options.with_tpm,
     )
     measurement = build.measurement.hex()
     print(f"MRENCLAVE {measurement}{'' if build.runtime == SGX else ' (simulated)'}\n")

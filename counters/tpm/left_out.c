@@ -4,6 +4,6 @@
 sl_status sl_tpm_open(const sl_register_settings *settings, sl_register **out) {
     (void)settings;
     (void)out;
-    return sl_fail(SL_INVALID, "this server was built without the TPM counter; run "
-                               "sealite-server-tpm, which `make build TPM=1` makes");
+    return sl_fail(SL_INVALID, "this server was built without the TPM counter; make one that has "
+                               "it with `sealite build --with-tpm`");
 }

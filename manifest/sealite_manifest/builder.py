@@ -26,10 +26,12 @@ def make_build(
     signing_key: Path | None = None,
     tpm_device: Path | None = None,
     replace: bool = False,
+    with_tpm: bool = False,
 ) -> Build:
     """`output` appears whole or not at all. Without a signing key, one is made and thrown away."""
     output = output.resolve()
     _check_output(output, replace)
+    server = server_binary(tpm=with_tpm or charter.counter.kind == "tpm")
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as name:
         scratch = Path(name)
@@ -38,7 +40,7 @@ def make_build(
         if runtime == SGX and signing_key is None:
             signing_key = scratch / "signing.key"
             gramine.create_signing_key(signing_key)
-        record = _assemble(draft, charter, runtime, signing_key, tpm_device)
+        record = _assemble(draft, server, charter, runtime, signing_key, tpm_device)
         (draft / RECORD).write_text(tomli_w.dumps(record), encoding="utf-8")
         for path in (*draft.rglob("*"), draft):
             sync(path)
@@ -82,11 +84,15 @@ def _check_output(output: Path, replace: bool) -> None:
 
 
 def _assemble(
-    draft: Path, charter: Charter, runtime: str, signing_key: Path | None, tpm_device: Path | None
+    draft: Path,
+    server: Path,
+    charter: Charter,
+    runtime: str,
+    signing_key: Path | None,
+    tpm_device: Path | None,
 ) -> dict[str, Any]:
     """Fill the directory, and return its record."""
     compiled = charter.compile()
-    server = server_binary(tpm=charter.counter.kind == "tpm")
     shutil.copy(server, draft / SERVER)
     (draft / CHARTER).write_bytes(compiled)
     charter.save(draft / "charter.toml")

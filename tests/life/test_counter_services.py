@@ -86,10 +86,13 @@ def test_a_restore_onto_another_counter_retires_the_old_one(
         site.connect() as db,
     ):
         restore = ["restore", site.backup(), *(["--counter", uri] if uri else [])]
-        new = site.successor(
-            uri, site.deployment.charter("alice", counter=uri, oblivious=database_mode.oblivious)
-        )
+        charter = site.deployment.charter("alice", counter=uri, oblivious=database_mode.oblivious)
+        new = site.successor(uri, charter)
         new.machine.start(new.build, "restore")
+        if old == "tpm":
+            assert "--with-tpm" in new.run("alice", *restore, "--old-counter", old_uri, status=1)
+            new = site.successor(uri, charter, build_options=["--with-tpm"])
+            new.machine.start(new.build, "restore")
         assert "--old-counter" in new.run("alice", *restore, status=1)
         db.execute("delete from t")
         assert "restored" in new.run("alice", *restore, "--old-counter", old_uri)
@@ -117,7 +120,8 @@ def test_a_lost_counter_must_be_declared_lost(cluster, old, tmp_path, database_m
             ),
         )
         new.machine.start(new.build, "restore")
-        assert "could not be retired" in new.run("alice", *restore, service.uri, status=13)
+        cause, status = ("--with-tpm", 1) if old == "tpm" else ("could not be retired", 13)
+        assert cause in new.run("alice", *restore, service.uri, status=status)
         assert "restored" in new.run("alice", *restore, "lost")
         assert_lives(new)
 

@@ -129,12 +129,12 @@ class Site:
         self.mode.outgrow_cache(self.sql)
         return self
 
-    def successor(self, counter_uri=None, charter=None, owners=None):
+    def successor(self, counter_uri=None, charter=None, owners=None, build_options=()):
         """The same site on an empty machine, whose profiles still pin the old database."""
         other = copy.copy(self)
         other.owners = owners or self.owners
         if charter:
-            other.charter, other.build = charter, self.deployment.build(charter)
+            other.charter, other.build = charter, self.deployment.build(charter, *build_options)
         other.machine = self.new_machine(counter_uri)
         other.profiles = other.new_profiles(other.machine, self.database_id)
         return other
