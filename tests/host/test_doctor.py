@@ -12,7 +12,7 @@ from sealite_launcher import doctor
 from support.deployment import sealite_here
 
 GRAMINE = 'LIBPAL_PATH=/usr/lib/libpal.so\necho "Gramine {} (0d1a4b)"\n'
-FLAGS = "flags\t\t: fpu aes pclmulqdq xsave rdrand fsgsbase sgx sgx_lc\n"
+FLAGS = "flags\t\t: fpu aes pclmulqdq avx2 fma xsave rdrand fsgsbase sgx sgx_lc\n"
 EPC = "sys/devices/system/node/node0/x86/sgx_total_bytes"
 BUNDLES = "opt/intel/sgx-aesm-service/aesm/bundles"
 QCNL = "etc/sgx_default_qcnl.conf"
@@ -49,6 +49,7 @@ FAULTS = {
     "no-sgx": ({"proc/cpuinfo": FLAGS.replace(" sgx ", " ")}, "missing", "lacks sgx\n"),
     "no-flc": ({"proc/cpuinfo": FLAGS.replace("sgx_lc", "")}, "missing", "lacks sgx_lc"),
     "no-pclmul": ({"proc/cpuinfo": FLAGS.replace("pclmulqdq", "")}, "missing", "lacks pclmulqdq"),
+    "no-fma": ({"proc/cpuinfo": FLAGS.replace("fma", "fma4")}, "missing", "lacks fma"),
     "old-kernel": ({"dev/sgx_enclave": None}, "missing", "to 5.11 or later"),
     "no-driver": (
         {"dev/sgx_enclave": None, "proc/sys/kernel/osrelease": "6.1.0"},

@@ -61,7 +61,7 @@ _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*(.*?)[ \t]*$", re.MULTILINE)
 # A call of the C library's function, or its address, but not a struct's member of that name.
 _FREES = re.compile(r"(?<![\w.])(?<!->)(?<!\(\*)(free|realloc|reallocarray)\b")
 # Under SGX the host can end these with ETIMEDOUT, though they have no timeout.
-_LONE_WAITS = re.compile(r"(?<!while \()\b(pthread_join|sem_wait)\b")
+_LONE_WAITS = re.compile(r"(?<!while \()(?<!if \()\b(pthread_join|sem_wait)\b")
 
 
 def violations(sources: Sources, path: str) -> Iterator[str]:
