@@ -3,6 +3,7 @@
  * only one database. */
 #include "server/engine/database.h"
 
+#include "server/engine/expression_depth.h"
 #include "server/engine/fts5_depth.h"
 #include "server/engine/series.h"
 #include "server/limits/mark.h"
@@ -15,7 +16,6 @@
 #define DATABASE_NAME "sealite"
 #define PARAMETERS_MAX 65535        /* the protocol counts them in 16 bits */
 #define LIKE_PATTERN_MAX_BYTES 8000 /* matching recurses, and allocates nothing */
-#define EXPRESSION_DEPTH_MAX 1000   /* likewise. It is the default, which some builds raise */
 
 static sl_attachment served;
 
@@ -163,7 +163,7 @@ static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_LIKE_PATTERN_LENGTH, LIKE_PATTERN_MAX_BYTES);
-    sqlite3_limit(db, SQLITE_LIMIT_EXPR_DEPTH, EXPRESSION_DEPTH_MAX);
+    sqlite3_limit(db, SQLITE_LIMIT_EXPR_DEPTH, SL_EXPRESSION_DEPTH_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_WORKER_THREADS, 0); /* an enclave's threads are counted */
     return sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_FTS3_TOKENIZER, 0, NULL) == SQLITE_OK &&
            sqlite3_db_config(db, SQLITE_DBCONFIG_ENABLE_LOAD_EXTENSION, 0, NULL) == SQLITE_OK &&

@@ -13,7 +13,20 @@ def chain(depth, select):
     return f"with v0 as (select 1 x){''.join(links)} select * from v{depth - 1}"
 
 
+def nested(times, form):
+    """An expression of 990 levels within each @, where SQLite starts to count anew."""
+    expression = "x"
+    for _ in range(times):
+        expression = form.replace("@", expression + " + x" * 990)
+    return f"select {expression} from (select random() x limit 1)"
+
+
 TOO_DEEP = {
+    "collations": "select 1" + " collate nocase" * 100_000,
+    "collated tests": "select random()" + (" isnull" * 990 + " collate nocase") * 9,
+    "collated sums": nested(9, "(@) collate nocase"),
+    "vectors": nested(9, "((@, 1) = (1, 1))"),
+    "bounds": nested(9, "x between @ and 1"),
     "with": chain(3000, "select x from @"),
     "subqueries": chain(3000, "select distinct x from @ limit 5"),
     "sums": chain(10, f"select x{' + 1' * 900} x from @"),
@@ -31,6 +44,7 @@ TOO_DEEP = {
 }
 # Some SQLite versions answer these, and others have limits of their own.
 NEAR_THE_EDGE = {
+    "collated sums": nested(3, "(@) collate nocase"),
     **{f"sums {n}": chain(n, f"select x{' + 1' * 900} x from @") for n in range(3, 7)},
     **{f"ors {n}": chain(n, f"select x{' or x2' * 900} x from @, (select 0 x2)") for n in (4, 5)},
     "json": "select json_patch(j, j) from (select '" + '{"a":' * 1999 + "1" + "}" * 1999 + "' j)",
@@ -70,6 +84,20 @@ def test_near_the_edge(db, name):
     with contextlib.suppress(sealite.Error):
         db.executescript(NEAR_THE_EDGE[name])
     assert db._link.session.is_open
+
+
+@pytest.mark.parametrize(
+    "wide",
+    [
+        "case" + " when t.x = 0 then 0" * 20_000 + " else 1 end",
+        "case" + " when t.x between 2 and 3 then 0" * 1500 + " else 1 end",
+        "t.x collate nocase = 0 or " * 900 + "1",
+        "x in (" + "-1 collate nocase, " * 10_000 + "1)",
+    ],
+    ids=["cases", "ranges", "alternatives", "list"],
+)
+def test_width_is_not_taken_for_depth(db, wide):
+    assert db.execute(f"select {wide} from (select 1 x) t").fetchall() == [(1,)]
 
 
 def test_ordinary_depth_is_answered(db):
