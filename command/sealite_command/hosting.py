@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import re
 import signal
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 RUNTIMES = ("native", "gramine-direct", "gramine-sgx")
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_RETRY_S = 0.01
 
 
 class _Stopped(BaseException):
@@ -28,11 +30,32 @@ class _Stopped(BaseException):
 @contextlib.contextmanager
 def until_stopped() -> Iterator[None]:
     """A signal to stop ends the block, and is no error."""
-    with contextlib.suppress(_Stopped):
+    with contextlib.suppress(_Stopped), _raising_again():
         for number in _STOP_SIGNALS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # For nohup.
                 signal.signal(number, _stop)
         yield
+
+
+@contextlib.contextmanager
+def _raising_again() -> Iterator[None]:
+    """A handler can run inside a finalizer, where Python drops its exception. It then runs anew."""
+    report = sys.unraisablehook
+
+    def on_dropped(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is _Stopped:
+            signal.signal(signal.SIGALRM, _stop)
+            signal.setitimer(signal.ITIMER_REAL, _RETRY_S)
+        else:
+            report(dropped)
+
+    sys.unraisablehook = on_dropped
+    try:
+        yield
+    finally:
+        sys.unraisablehook = report
+        if signal.getsignal(signal.SIGALRM) is _stop:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
 
 
 def _stop(*_: object) -> None:

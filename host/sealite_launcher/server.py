@@ -1,11 +1,13 @@
 """The server's process: it lives no longer than its launcher, and says what state it is in."""
 
+import contextlib
 import ctypes
 import os
 import queue
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn, Self
@@ -22,6 +24,9 @@ _GRAMINE_ERRORS = {
         "lost: start the server again, and run `sealite doctor` to see what steps the clock"
     )
 }
+# A signal that comes just before a wait does not interrupt it, and Python runs the handler only
+# afterwards. So no wait of the main thread is longer than this.
+_WAKE_S = 0.1
 
 
 class Server:
@@ -64,6 +69,7 @@ class Server:
         }
         self._hear = hear
         self._listening = False
+        self._output_ended = False
         self._error: str | None = None
         self._relay = start_thread(self._read_output)
 
@@ -96,19 +102,26 @@ class Server:
 
     def states(self) -> Iterator[str]:
         """Each further state, until the server ends."""
-        while state := self._announcements["state"].get():
+        while state := self._await("state"):
             yield state
         self.wait()
 
     def wait(self) -> None:
         """Wait until the server ends. Leaving the `with` block then raises, unless it was clean."""
+        while not self._output_ended:  # Popen's own polling can be interrupted holding a lock.
+            time.sleep(_WAKE_S)
         self._process.wait()
 
     def _next(self, word: str) -> str:
-        return self._announcements[word].get() or self._ended_early()
+        return self._await(word) or self._ended_early()
+
+    def _await(self, word: str) -> str | None:
+        while True:
+            with contextlib.suppress(queue.Empty):
+                return self._announcements[word].get(timeout=_WAKE_S)
 
     def _ended_early(self) -> NoReturn:
-        self._process.wait()
+        self.wait()
         raise self._failure()
 
     def _failure(self) -> Error:
@@ -133,5 +146,6 @@ class Server:
                 elif word != "report":
                     print(line, end="", file=sys.stderr, flush=True)
         finally:
+            self._output_ended = True
             for announcements in self._announcements.values():
                 announcements.put(None)
