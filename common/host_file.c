@@ -28,6 +28,23 @@ sl_status sl_fail_errno(const char *action, const char *path) {
     return sl_fail(SL_IO, "cannot %s %s: %s", action, path, reason);
 }
 
+static _Atomic uint64_t failed_writes;
+static _Atomic uint64_t failed_end;
+
+sl_write_failures sl_host_write_failures(void) {
+    return (sl_write_failures){failed_writes, failed_end};
+}
+
+/* Gramine turns each errno that it has no code for into EACCES: ENOSPC, EDQUOT and EFBIG, but also
+ * EIO. So where the right to write is not in question, EACCES is taken for a full disk. */
+static sl_status fail_write(const char *path, uint64_t end) {
+    failed_writes++;
+    failed_end = end;
+    if (errno != EACCES)
+        return sl_fail_errno("write", path);
+    return sl_fail(SL_FULL, "cannot write %s: the disk is full, or else failing", path);
+}
+
 /* Asks for no times: once they have been looked at, Linux updates them at the very next write. */
 static bool is_deleted(int fd) {
     struct statx info;
@@ -51,13 +68,14 @@ static sl_status host_write(sl_file *base, uint64_t offset, const void *data, si
         return sl_fail(SL_IO, "cannot write %s: it does not exist", file->path);
     const ssize_t result = TEMP_FAILURE_RETRY(pwrite(file->fd, data, size, (off_t)offset));
     *done = (size_t)result;
-    return result < 0 ? sl_fail_errno("write", file->path) : SL_OK;
+    return result < 0 ? fail_write(file->path, offset + size) : SL_OK;
 }
 
 static sl_status host_sync(sl_file *base) {
     const host_file *file = (host_file *)base;
     if (file->fd >= 0 && TEMP_FAILURE_RETRY(fdatasync(file->fd)) != 0)
         return sl_fail_errno("sync", file->path);
+    failed_end = 0;
     return SL_OK;
 }
 
@@ -98,7 +116,9 @@ static sl_status open_with(const char *directory, const char *name, int flags, s
     file->watched = false;
     file->fd = open(file->path, flags | O_RDWR | O_CLOEXEC, 0600);
     if (file->fd < 0 && (errno != ENOENT || (flags & O_CREAT))) {
-        const sl_status status = sl_fail_errno("open", file->path);
+        const bool may_create = (flags & O_CREAT) && directory && access(directory, W_OK) == 0;
+        const sl_status status =
+            may_create ? fail_write(file->path, 0) : sl_fail_errno("open", file->path);
         sl_free(file);
         return status;
     }

@@ -18,5 +18,13 @@ SL_RESULT sl_host_file_temporary(const char *directory, sl_file **out);
 /* Appends the whole of a small file to `out`. */
 SL_RESULT sl_host_file_slurp(const char *path, size_t limit, sl_writer *out);
 
+/* For the operator, who has seen them fail. They are those of the whole process. */
+typedef struct {
+    uint64_t count;
+    uint64_t end; /* how far the latest would have reached in its file; 0 if a sync has followed */
+} sl_write_failures;
+
+sl_write_failures sl_host_write_failures(void);
+
 /* Turns errno into a status and a message: "cannot ACTION PATH: REASON". */
 SL_RESULT sl_fail_errno(const char *action, const char *path);

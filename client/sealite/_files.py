@@ -1,9 +1,11 @@
 """Writing small files so that a crash leaves the old content or the new."""
 
+import errno
 import os
 from pathlib import Path
 
 PRIVATE = 0o600
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def sync(path: Path) -> None:
@@ -18,8 +20,26 @@ def sync(path: Path) -> None:
 def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.unlink(missing_ok=True)  # One left by a crash could have a wider mode.
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-        file.write(content)
-    sync(draft)
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+        sync(draft)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        error.filename = error.filename or str(path)
+        raise
     draft.replace(path)
     sync(path.parent)
+
+
+def refresh_file(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """For a file that each start of a server writes. On a full disk it is overwritten in place."""
+    try:
+        replace_file(path, content, mode)
+    except OSError as error:
+        if error.errno not in NO_ROOM or not path.exists():
+            raise
+        with path.open("r+b") as file:
+            file.write(content)
+            file.truncate()
+        sync(path)

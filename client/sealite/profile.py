@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import tomli_w
 
-from sealite._files import replace_file
+from sealite._files import refresh_file, replace_file
 from sealite._policy_settings import policy_values, read_policy
 from sealite._settings import Settings
 from sealite.policy import Policy
@@ -63,8 +63,11 @@ class Profile:
             policy=policy,
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Replace the file atomically. Paths inside its directory are written as relative."""
+    def save(self, path: str | os.PathLike[str], *, or_overwrite: bool = False) -> None:
+        """Replace the file atomically. Paths inside its directory are written as relative.
+
+        With `or_overwrite`, a file on a full disk is overwritten in place instead.
+        """
         path = Path(path).absolute()
         target = path.resolve()
         # A link is kept. From another directory, only absolute paths serve it and its target alike.
@@ -87,7 +90,8 @@ class Profile:
             development_root=self.policy.development_root,
         )
         mode = target.stat().st_mode & 0o777 if target.exists() else 0o644
-        replace_file(target, tomli_w.dumps(document).encode(), mode)
+        write = refresh_file if or_overwrite else replace_file
+        write(target, tomli_w.dumps(document).encode(), mode)
 
 
 def as_profile(profile: Profile | str | os.PathLike[str]) -> Profile:

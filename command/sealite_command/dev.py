@@ -60,6 +60,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 def run(options: argparse.Namespace) -> int:
     # Imported here, so that the client's commands load nothing of the host's side.
     from sealite_command.development.serving import serve
+    from sealite_launcher.log import say
 
     counter = chosen_counter(options)
     with (
@@ -74,10 +75,9 @@ def run(options: argparse.Namespace) -> int:
             oblivious=options.oblivious,
         ) as served,
     ):
-        print(
+        say(
             f"ready on {served.profile.address}, profile {options.directory / 'profile.toml'}",
-            file=sys.stderr if options.shell else sys.stdout,
-            flush=True,
+            sys.stderr if options.shell else sys.stdout,
         )
         if options.shell:
             return run_shell(Profile.load(options.directory / "profile.toml"), [])

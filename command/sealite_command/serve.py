@@ -2,6 +2,7 @@
 
 import argparse
 import socket
+import sys
 from pathlib import Path
 
 from sealite.errors import ConfigurationError
@@ -50,6 +51,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> int:
+    from sealite_launcher.log import say
     from sealite_launcher.production import serve
     from sealite_manifest.build import Build
 
@@ -67,9 +69,9 @@ def run(options: argparse.Namespace) -> int:
             chosen_operation(options),
         ) as server,
     ):
-        print(f"listening {host}:{server.port()}", flush=True)
+        say(f"listening {host}:{server.port()}", sys.stdout)
         for state in server.states():
-            print(f"state {state}", flush=True)
+            say(f"state {state}", sys.stdout)
     return 0
 
 

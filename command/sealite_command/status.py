@@ -35,10 +35,11 @@ def run(options: argparse.Namespace) -> int:
         "problem": reason if problem else None,
         "port": status.port,
         "counter_reachable": status.counter_reachable,
+        "last_backup_age_seconds": status.last_backup_age_seconds,
         **{
             name: number
             for name, number in status.numbers.items()
-            if not name.startswith(("fault", "anchor", "refusals"))
+            if not name.startswith(("fault", "failed_end", "anchor", "refusals"))
         },
     }
     refusals = family(status.numbers, "refusals")
@@ -49,5 +50,5 @@ def run(options: argparse.Namespace) -> int:
         for name, value in facts.items():
             if value is not None:
                 shown = ("no", "yes")[value] if isinstance(value, bool) else value
-                print(f"{name.replace('_', ' '):18} {shown}")
+                print(f"{name.replace('_', ' '):23} {shown}")
     return problem

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealite_launcher.descriptors import fit_connections
+from sealite_launcher.log import notice as notice
 from sealite_launcher.monitoring.monitor import monitoring
 from sealite_launcher.runtime import Enclave
 from sealite_launcher.server import Server
@@ -41,7 +42,7 @@ def launch(
         # A manifest fixes a file's path by itself.
         "SEALITE_COUNTER": f"file:{counter}" if isinstance(counter, Path) else counter,
         "SEALITE_AWAIT": awaited,
-        "SEALITE_LIMITS": ",".join(filter(None, limits)),
+        "SEALITE_LIMITS": fit_connections(",".join(filter(None, limits)), enclave.runtime),
     }
     with contextlib.ExitStack() as stack:
         monitor = stack.enter_context(monitoring(directory, operation.metrics))
@@ -55,7 +56,7 @@ def launch(
         )
         if service:
             service.start()
-        monitor.start()
+        monitor.start(server.pid)
         if monitor.url:
             notice(f"metrics at {monitor.url}")
         yield server
@@ -72,7 +73,3 @@ def warn_of_limits(runtime: str, counter: Path | None) -> None:
             f"warning: the counter is a file ({counter}). Whoever can put back an old copy of it "
             "along with the data can roll the database back unnoticed."
         )
-
-
-def notice(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

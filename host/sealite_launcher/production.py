@@ -40,7 +40,7 @@ def serve(
         storage.check_present()
         locks += [stack.enter_context(locked(path)) for path in storage.places]
 
-        stage = stack.enter_context(_staged(build, storage, directory / ".stage"))
+        stage = _stage(build, storage, directory / ".stage")
         enclave = Enclave(build.runtime, stage, build.directory / SERVER, _measure(build))
         location = COUNTER if isinstance(counter, Path) else counter.location
         warn_of_limits(build.runtime, storage.counter)
@@ -92,18 +92,19 @@ def _measure(build: Build) -> bytes:
     return measure(build.directory / SERVER, charter, build.runtime)
 
 
-@contextlib.contextmanager
-def _staged(build: Build, storage: Storage, stage: Path) -> Iterator[Path]:
-    """Links to the build and the storage, so that no path of this host need be measured."""
+def _stage(build: Build, storage: Storage, stage: Path) -> Path:
+    """Links to the build and the storage, so that no path of this host need be measured.
+
+    They are left for the next start, which may find the disk full.
+    """
     links = {path.name: path for path in build.directory.iterdir()} | {"data": storage.data}
     if storage.counter:
         links[COUNTER.name] = storage.counter
     if stage.exists():
+        if links == {path.name: path.is_symlink() and path.readlink() for path in stage.iterdir()}:
+            return stage
         shutil.rmtree(stage)
     stage.mkdir()
     for name, target in links.items():
         (stage / name).symlink_to(target)
-    try:
-        yield stage
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
+    return stage

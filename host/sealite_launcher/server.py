@@ -4,15 +4,16 @@ import contextlib
 import ctypes
 import os
 import queue
+import resource
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn, Self
 
 from sealite.errors import NAMED_ERRORS, Error, OperationalError
+from sealite_launcher.log import notice
 from sealite_launcher.threads import start_thread
 
 _PR_SET_PDEATHSIG = 1
@@ -47,8 +48,12 @@ class Server:
         variables = {**os.environ, "TZ": "UTC", **environment}
         prctl = ctypes.CDLL(None).prctl
         launcher = os.getpid()
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
-        def die_with_launcher() -> None:
+        def prepare() -> None:
+            # Under Gramine, the server's own calls for these two would not reach the host.
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
             if prctl(_PR_SET_PDEATHSIG, signal.SIGKILL) != 0 or os.getppid() != launcher:
                 os._exit(1)
 
@@ -62,8 +67,9 @@ class Server:
             errors="replace",
             pass_fds=locks,
             start_new_session=True,  # Ctrl-C must not reach it: SIGINT kills Gramine outright.
-            preexec_fn=die_with_launcher,
+            preexec_fn=prepare,
         )
+        self.pid = self._process.pid
         self._announcements: dict[str, queue.SimpleQueue[str | None]] = {
             word: queue.SimpleQueue() for word in ("listening", "state")
         }
@@ -143,8 +149,8 @@ class Server:
                 elif word == "error:":
                     rest = _GRAMINE_ERRORS.get(rest, rest)
                     self._error = f"{self._error}; {rest}" if self._error else rest
-                elif word != "report":
-                    print(line, end="", file=sys.stderr, flush=True)
+                elif word not in ("report", "backup"):
+                    notice(line.removesuffix("\n"))
         finally:
             self._output_ended = True
             for announcements in self._announcements.values():

@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from sealite._files import replace_file, sync
+from sealite._files import refresh_file, sync
 from sealite._installation import server_binary
 from sealite._version import VERSION
 from sealite.errors import ConfigurationError
@@ -61,7 +61,7 @@ def build_in_place(
 ) -> bytes:
     """Write what is measured into `directory`, for an installed server. Return the measurement."""
     server = server or server_binary(tpm=tpm_device is not None)
-    replace_file(directory / CHARTER, charter)
+    refresh_file(directory / CHARTER, charter)
     if runtime != NATIVE:
         gramine.render(directory, server, platform_of(runtime), counter, tpm_device)
     if runtime != SGX:

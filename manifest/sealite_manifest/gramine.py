@@ -8,7 +8,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from sealite._files import PRIVATE, replace_file
+from sealite._files import PRIVATE, refresh_file, replace_file
 from sealite._installation import manifest_template
 from sealite._settings import read_file
 from sealite.errors import ConfigurationError
@@ -39,7 +39,8 @@ def render(
     }
     defines = [f"--define={name}={value}" for name, value in variables.items()]
     manifest = f"{APPLICATION}.manifest"
-    _run(directory, "gramine-manifest", *defines, str(manifest_template()), manifest)
+    text = _run(directory, "gramine-manifest", *defines, str(manifest_template()))
+    refresh_file(directory / manifest, text.encode())
     rendered = _load(directory)
     mounted = {
         mount["path"].removeprefix("/lib/"): directory / mount["uri"].removeprefix("file:")

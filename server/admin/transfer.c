@@ -3,6 +3,7 @@
 #include "server/admin/reply.h"
 #include "server/wire/copy.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static void begin_sending(void *context, uint64_t total_bytes) {
@@ -24,6 +25,8 @@ static sl_status send_backup(sl_session *session) {
     const sl_status status = sl_instance_backup(
         session->instance, snapshot, (sl_backup_sink){begin_sending, send_piece, session});
     sl_snapshot_release(snapshot);
+    if (status == SL_OK) /* the host has just carried a reply as long as the database */
+        puts("backup sent");
     return status;
 }
 

@@ -24,6 +24,8 @@ typedef struct {
 static sl_status result_of(int code, int step) {
     if (code == SQLITE_OK || sl_named_error(code) != SL_OK)
         return sl_named_error(code);
+    if (code == SQLITE_FULL)
+        return sl_fail(SL_FULL, "the disk is full, so the charter's schema cannot be applied");
     /* SQLite's own message could quote data. */
     return sl_fail(SL_INVALID, "step %d of the charter's schema failed (%s)", step,
                    sqlite3_errstr(code));

@@ -1,5 +1,6 @@
 #include "server/listener/report.h"
 
+#include "common/host_file.h"
 #include "server/limits/meter.h"
 
 #include <inttypes.h>
@@ -30,6 +31,8 @@ void sl_report_print(const sl_watcher *watcher, sl_status fault) {
     flockfile(stdout);
     printf("report");
     put("", "fault", fault == SL_OK || sl_status_name(fault) ? fault : 1);
+    put("", "failed_writes", sl_host_write_failures().count);
+    put("", "failed_end", sl_host_write_failures().end);
     put("", "connections", watcher->sessions);
     put("", "connections_limit", sl_limit_value(SL_LIMIT_CONNECTIONS));
     put("", "handshakes", watcher->handshakes);

@@ -7,10 +7,19 @@
 sl_status sl_txn_replace_key(sl_txn *txn, const uint8_t key[SL_KEY_BYTES],
                              const sl_envelope *envelope) {
     sl_store *store = txn->store;
+    const uint64_t sequence = txn->base->tip.sequence;
+    const sl_envelope old_envelope = store->envelope;
+    uint8_t old_key[SL_KEY_BYTES];
+    SL_WIPE_ON_EXIT(old_key);
+    memcpy(old_key, store->key, SL_KEY_BYTES);
     memcpy(store->key, key, SL_KEY_BYTES);
     store->envelope = *envelope;
     const sl_status status = sl_txn_rewrite_roots(txn);
-    if (status != SL_OK) { /* a record under the new key must never follow a root under the old */
+    if (status == SL_FULL && txn->base->tip.sequence == sequence) { /* nothing was committed */
+        memcpy(store->key, old_key, SL_KEY_BYTES);
+        store->envelope = old_envelope;
+    } else if (status !=
+               SL_OK) { /* a record under the new key must never follow a root under the old */
         pthread_mutex_lock(&store->mutex);
         sl_store_halt(store, "a change of key");
         pthread_mutex_unlock(&store->mutex);

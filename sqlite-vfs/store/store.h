@@ -169,7 +169,8 @@ sl_store_space sl_store_measure(sl_store *store);
 SL_RESULT sl_store_compact(sl_store *store, sl_patience patience);
 
 /* Commits the transaction under a new master key and envelope, which replace the old in both root
- * slots. After a failure nothing more is committed, and the store opens under one of the keys. */
+ * slots. If the disk is too full to begin, the old key stays. After any other failure nothing more
+ * is committed, and the store opens under one of the keys. */
 SL_RESULT sl_txn_replace_key(sl_txn *txn, const uint8_t key[SL_KEY_BYTES],
                              const sl_envelope *envelope);
 

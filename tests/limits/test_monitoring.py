@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shutil
 import time
 
 import pytest
@@ -14,6 +15,13 @@ from support.command import wait_until
 from support.deployment import sealite_here
 from support.limited import Limited, get, samples
 from support.peer import Peer
+
+RELEASED = (
+    *("healthy", "state", "counter_reachable", "connections", "connections_limit", "handshakes"),
+    *("writers_waiting", "memory_bytes", "temp_bytes", "pinned_bytes", "commits_total"),
+    *("writer_waits_total", "writer_timeouts_total", "cache_hits_total", "cache_misses_total"),
+    *("refusals_total", "anchor_latency_seconds"),
+)
 
 
 def status(launcher, expected=0):
@@ -40,6 +48,11 @@ def check_text_format(text):
             counts = [count for key, count in values.items() if "_bucket" in key]
             assert (ends, counts) == (sorted(ends), sorted(counts))
             assert values[f'{family}_bucket{{le="+Inf"}}'] == values[f"{family}_count"]
+
+
+def check_documented(text):
+    docs = (CHECKOUT / "docs/guide/monitoring.md").read_text()
+    assert [name for name in re.findall(r"TYPE (\w+)", text) if f"`{name}`" not in docs] == []
 
 
 def test_metrics_follow_the_work(tmp_path, runtime):
@@ -80,10 +93,38 @@ def test_metrics_follow_the_work(tmp_path, runtime):
         assert (facts["connections"], facts["refusals"]["value_size"]) == (2, 1)
         assert re.search(r"connections +2\n", sealite_here("status", server.directory))
 
-        docs = (CHECKOUT / "docs/guide/monitoring.md").read_text()
-        assert [name for name in re.findall(r"TYPE (\w+)", text) if f"`{name}`" not in docs] == []
+        check_documented(text)
+        assert {f"sealite_{name}" for name in RELEASED} <= set(re.findall(r"TYPE (\w+)", text))
+        assert 'sealite_anchor_latency_seconds_bucket{le="0.00025"}' in after
         docs = (CHECKOUT / "docs/reference/limits.md").read_text()
         assert [kind for kind in facts["refusals"] if f"| `{kind}` |" not in docs] == []
+
+
+def test_sizes_and_the_age_of_the_last_backup(tmp_path, runtime):
+    with Limited(tmp_path / "instance", runtime).limit() as server:
+        server.sql("create table t as select zeroblob(2000000)")
+        files = list(server.data.iterdir())
+        wait_until(
+            lambda: server.metric("data_bytes") == sum(file.stat().st_size for file in files),
+            "the files' size",
+        )
+        assert 0 < server.metric("disk_free_bytes") < shutil.disk_usage(server.data).total
+
+        server.command("export", tmp_path / "export.db")
+        server.await_metric("connections", 0)
+        assert server.metric("last_backup_age_seconds") is None
+        began = time.time()
+        server.command("backup", tmp_path / "backup")
+        assert server.stop() == 0
+        assert 0 <= status(server, 1)["last_backup_age_seconds"] <= time.time() - began
+
+        saved = server.directory / "status.json"
+        facts = json.loads(saved.read_text())
+        saved.write_text(json.dumps(facts | {"backed_up_at": facts["backed_up_at"] - 3600}))
+        server.limit()
+        assert 3600 <= server.metric("last_backup_age_seconds") <= time.time() - began + 3600
+        check_text_format(text := get(server, "/metrics")[1])
+        check_documented(text)
 
 
 def test_health_names_each_trouble(limited):

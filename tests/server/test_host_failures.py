@@ -48,6 +48,17 @@ def test_a_failed_sync_is_logged_and_a_restart_ends_it(failing):
     assert instance.sql("select count(*) from t") == [(11,)]
 
 
+@pytest.mark.parametrize("error", ["EDQUOT", "EACCES"])  # Gramine gives EACCES for a full disk.
+def test_a_write_that_finds_no_room_is_named(failing, error, tmp_path):
+    instance = failing(f"pwrite64:error={error}:when=1 -P {tmp_path}/instance-1/data/blocks")
+    with contextlib.closing(instance.connect(isolation_level=None)) as db:
+        with pytest.raises(sealite.OperationalError, match="free some space") as refusal:
+            db.execute("insert into t values ('refused')")
+        assert refusal.value.sqlstate == "53100"
+        db.execute("insert into t values ('kept')")
+        assert db.execute("select * from t").fetchall() == [("kept",)]
+
+
 def test_no_commit_is_acknowledged_on_a_counter_file_that_was_replaced(sealed):
     with contextlib.closing(sealed.connect(isolation_level=None)) as db:
         db.execute("create table t(x)")

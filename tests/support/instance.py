@@ -97,18 +97,19 @@ class Launcher(Home):
 
 
 class Instance(Launcher):
-    """Set `runtime` or `env` between starts to change them."""
+    """Set `runtime`, `env` or `prefix` between starts to change them."""
 
     def __init__(self, directory: Path, runtime: str = "native", mode=ORDINARY):
         super().__init__(directory)
         self.runtime = runtime
         self.mode = mode
+        self.prefix = ()
         self.profile = directory / "profile.toml"
 
     def launch(self, *options, prefix=()):
         """Start `sealite dev`, under the program `prefix` if given, and do not wait."""
         options = ["--runtime", self.runtime, *self.mode.dev_options, *options]
-        return self.spawn([*prefix, SEALITE, "dev", self.directory, *options])
+        return self.spawn([*self.prefix, *prefix, SEALITE, "dev", self.directory, *options])
 
     def try_start(self, *options, prefix=()):
         """Return None once it is ready, or the exit status if it ends first."""

@@ -21,8 +21,8 @@ NOTES = [("kept",)]
 
 
 class Parties(Site):
-    def __init__(self, directory, counter_uri, keeper=None, oblivious=False):
-        super().__init__(directory, *PARTIES, counter_uri=counter_uri)
+    def __init__(self, directory, counter_uri, keeper=None, oblivious=False, runtime="native"):
+        super().__init__(directory, *PARTIES, counter_uri=counter_uri, runtime=runtime)
         self.charter = self.deployment.charter(
             *PARTIES,
             threshold=2,
@@ -31,7 +31,8 @@ class Parties(Site):
             keeper=keeper,
             oblivious=oblivious,
         )
-        self.build = self.deployment.build(self.charter)
+        device = [] if runtime == "native" else ["--tpm-device=none"]
+        self.build = self.deployment.build(self.charter, *device)
         self.profiles = self.new_profiles(self.machine, None)
 
     def create(self):

@@ -61,7 +61,7 @@ class Machine(Home):
             server.port()
             state = server.next_state()
             self._running = stack.pop_all()
-        self.server_pid = server._process.pid
+        self.server_pid = server.pid
         return state
 
     def stop(self):

@@ -98,7 +98,7 @@ def serve(
             database_id=database_id,
             fresh_reads=saved is not None and saved.fresh_reads,
         )
-        profile.save(instance.profile_file)
+        profile.save(instance.profile_file, or_overwrite=True)
         profile = replace(profile, database_id=_open_database(server, profile, instance, counter))
         if database_id is None:
             profile.save(instance.profile_file)

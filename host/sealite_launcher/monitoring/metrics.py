@@ -1,6 +1,17 @@
 """A status in Prometheus's text format."""
 
+import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import CollectorRegistry
 
 from sealite_launcher.monitoring.status import Status
 
@@ -8,6 +19,11 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _STATES = ("starting", "empty", "locked", "serving", "stopping")
 _GAUGES = {
+    "healthy": "1 if clients can read and write.",
+    "counter_reachable": "1 if the counter answers.",
+    "data_bytes": "The database's files.",
+    "disk_free_bytes": "Free space on their disk.",
+    "last_backup_age_seconds": "Since the server last sent a whole backup.",
     "connections": "Authenticated connections.",
     "connections_limit": "The most that there may be.",
     "handshakes": "Connections that are not yet authenticated.",
@@ -18,22 +34,18 @@ _GAUGES = {
 }
 _COUNTERS = {
     "commits": "Anchored commits, the server's own included.",
+    "failed_writes": "Writes to a file that the host refused.",
     "writer_waits": "Times that a writer found the turn taken.",
     "writer_timeouts": "Times that a writer gave up waiting.",
     "cache_hits": "Blocks found in the shared cache.",
     "cache_misses": "Blocks read from the host.",
 }
 
-_Samples = Mapping[str, float]
-"""Values, by what follows the metric's name."""
-
 
 def render(status: Status) -> str:
-    return "".join(
-        f"# HELP sealite_{name} {meaning}\n# TYPE sealite_{name} {kind}\n"
-        + "".join(f"sealite_{name}{rest} {value}\n" for rest, value in samples.items())
-        for name, kind, meaning, samples in _metrics(status)
-    )
+    registry = CollectorRegistry()
+    registry.register(_Collector(status))
+    return generate_latest(registry).decode()
 
 
 def family(numbers: Mapping[str, int], name: str) -> dict[str, int]:
@@ -42,29 +54,41 @@ def family(numbers: Mapping[str, int], name: str) -> dict[str, int]:
     return {key.removeprefix(prefix): n for key, n in numbers.items() if key.startswith(prefix)}
 
 
-def _metrics(status: Status) -> Iterator[tuple[str, str, str, _Samples]]:
-    numbers = status.numbers
-    yield "healthy", "gauge", "1 if clients can read and write.", {"": int(not status.health()[0])}
-    states = {f'{{state="{state}"}}': int(state == status.state) for state in _STATES}
-    yield "state", "gauge", "1 for the state that the server is in.", states
-    if (reachable := status.counter_reachable) is not None:
-        yield "counter_reachable", "gauge", "1 if the counter answers.", {"": int(reachable)}
-    for kind, suffix, meanings in ("gauge", "", _GAUGES), ("counter", "_total", _COUNTERS):
-        for name, meaning in meanings.items():
-            if name in numbers:
-                yield name + suffix, kind, meaning, {"": numbers[name]}
-    if refusals := family(numbers, "refusals"):
-        samples = {f'{{kind="{kind}"}}': count for kind, count in refusals.items()}
-        yield "refusals_total", "counter", "Errors sent, by the limit behind them.", samples
-    if "anchor_us" in numbers:
-        meaning = "A sample of commits' waits for their sync and the counter."
-        yield "anchor_latency_seconds", "histogram", meaning, _histogram(numbers)
+@dataclass(eq=False)
+class _Collector:
+    status: Status
 
+    def collect(self) -> Iterator[Metric]:
+        status, numbers = self.status, self.status.numbers
+        values = {
+            **numbers,
+            "healthy": not status.health()[0],
+            "counter_reachable": status.counter_reachable,
+            "last_backup_age_seconds": status.last_backup_age_seconds,
+        }
+        for kind, meanings in (GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS):
+            for name, meaning in meanings.items():
+                if (value := values.get(name)) is not None:
+                    yield kind(f"sealite_{name}", meaning, value)
 
-def _histogram(numbers: Mapping[str, int]) -> _Samples:
-    samples: dict[str, float] = {}
-    total = 0
-    for end_us, count in family(numbers, "anchor").items():
-        total += count
-        samples[f'_bucket{{le="{int(end_us) / 1e6 if end_us.isdecimal() else "+Inf"}"}}'] = total
-    return {**samples, "_sum": numbers["anchor_us"] / 1e6, "_count": total}
+        meaning = "1 for the state that the server is in."
+        states = GaugeMetricFamily("sealite_state", meaning, labels=["state"])
+        for state in _STATES:
+            states.add_metric([state], state == status.state)
+        yield states
+
+        meaning = "Errors sent, by the limit behind them."
+        refusals = CounterMetricFamily("sealite_refusals", meaning, labels=["kind"])
+        for limit, count in family(numbers, "refusals").items():
+            refusals.add_metric([limit], count)
+        if refusals.samples:
+            yield refusals
+
+        if waits := family(numbers, "anchor"):
+            ends = [str(int(end_us) / 1e6) if end_us.isdecimal() else "+Inf" for end_us in waits]
+            yield HistogramMetricFamily(
+                "sealite_anchor_latency_seconds",
+                "A sample of commits' waits for their sync and the counter.",
+                buckets=list(zip(ends, itertools.accumulate(waits.values()), strict=True)),
+                sum_value=numbers.get("anchor_us", 0) / 1e6,
+            )

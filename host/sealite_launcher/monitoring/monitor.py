@@ -4,28 +4,38 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from sealite_launcher.log import notice
+from sealite_launcher.monitoring.disk import Disk
 from sealite_launcher.monitoring.endpoint import Endpoint
-from sealite_launcher.monitoring.status import Status, status_file
+from sealite_launcher.monitoring.status import Status, lasting_status, status_file
 from sealite_launcher.threads import start_thread
 
 _POLL_S = 0.1
 
 
 class Monitor:
-    def __init__(self, save: Callable[[Status], None], address: tuple[str, int] | None) -> None:
+    def __init__(
+        self,
+        save: Callable[[Status], None],
+        address: tuple[str, int] | None,
+        directory: Path | None = None,
+    ) -> None:
         self._save = save
         self._lock = threading.Lock()
-        self._status = Status("starting")
+        self._status = lasting_status(directory, "starting") if directory else Status("starting")
+        self._disk = Disk(directory / "data") if directory else None
         self._endpoint = Endpoint(address, lambda: self._status) if address else None
         self._started = False
         self.url = self._endpoint.url if self._endpoint else None
 
-    def start(self) -> None:
+    def start(self, server_pid: int = 0) -> None:
         """Call this only after the server has been forked."""
+        if self._disk:
+            self._disk.server_pid = server_pid
         if endpoint := self._endpoint:
             start_thread(lambda: endpoint.serve_forever(_POLL_S))
             self._started = True
@@ -42,15 +52,36 @@ class Monitor:
                 self._status = replace(self._status, port=int(rest))
             elif word == "state":
                 self._status = replace(self._status, state=rest, reported_at=time.time())
+                if rest == "empty":  # Any backup was of another database.
+                    self._status = replace(self._status, backed_up_at=None)
+                elif rest == "serving":
+                    self._note(self._status.numbers)
+            elif word == "backup":
+                self._status = replace(self._status, backed_up_at=time.time())
             elif word == "report":
-                numbers = {name: int(n) for name, n in re.findall(r"([a-z0-9_.]+)=([0-9]+)", rest)}
-                self._status = replace(self._status, numbers=numbers, reported_at=time.time())
+                self._note(
+                    {name: int(n) for name, n in re.findall(r"([a-z0-9_.]+)=([0-9]+)", rest)}
+                )
             else:
                 return
             self._save(self._status)
 
+    def _note(self, numbers: Mapping[str, int]) -> None:
+        sizes, problem = self._disk.look(numbers) if self._disk else ({}, None)
+        if bool(problem) != bool(self._status.disk_problem):
+            notice(f"warning: {problem}" if problem else "the disk can be written again")
+        self._status = replace(
+            self._status,
+            numbers={**numbers, **sizes},
+            disk_problem=problem,
+            reported_at=time.time(),
+        )
+
 
 @contextlib.contextmanager
 def monitoring(directory: Path, address: tuple[str, int] | None) -> Iterator[Monitor]:
-    with status_file(directory) as save, contextlib.closing(Monitor(save, address)) as monitor:
+    with (
+        status_file(directory) as save,
+        contextlib.closing(Monitor(save, address, directory)) as monitor,
+    ):
         yield monitor

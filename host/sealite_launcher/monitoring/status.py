@@ -44,6 +44,12 @@ class Status:
     reported_at: float = 0
     """When the server last gave `numbers`, in seconds since 1970."""
     numbers: Mapping[str, int] = field(default_factory=dict)
+    disk_problem: str | None = None
+    backed_up_at: float | None = None
+
+    @property
+    def last_backup_age_seconds(self) -> int | None:
+        return None if self.backed_up_at is None else max(0, int(time.time() - self.backed_up_at))
 
     @property
     def counter_reachable(self) -> bool | None:
@@ -60,12 +66,15 @@ class Status:
             return 1, f"the server has been silent for over {_SILENCE_S} seconds; restart it"
         if fault := self.numbers.get("fault", 0):
             return fault, _FAULTS.get(fault, "the server cannot commit; see its log")
-        return 0, "healthy"
+        return (1, self.disk_problem) if self.disk_problem else (0, "healthy")
 
 
 @contextlib.contextmanager
 def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
-    """Gives a function that saves a status. The file's lock shows that the launcher lives."""
+    """Gives a function that saves a status. The file's lock shows that the launcher lives.
+
+    The file is left for the next start, which may find the disk full.
+    """
     path = directory / _FILE
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
 
@@ -74,12 +83,20 @@ def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
             os.pwrite(descriptor, json.dumps(asdict(status)).ljust(_FILE_BYTES).encode(), 0)
 
     try:
-        save(Status("starting"))
+        save(lasting_status(directory, "starting"))
         with locked(path):
             yield save
     finally:
-        path.unlink(missing_ok=True)
         os.close(descriptor)
+
+
+def lasting_status(directory: Path, state: str) -> Status:
+    """A status with nothing but what outlasts a server: the time of the last backup."""
+    try:
+        saved = json.loads((directory / _FILE).read_bytes())
+        return Status(state, backed_up_at=float(saved["backed_up_at"]))
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        return Status(state)
 
 
 def read_status(directory: Path) -> Status:
@@ -92,7 +109,7 @@ def read_status(directory: Path) -> Status:
         try:
             with path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            return Status("stopped")
+            return lasting_status(directory, "stopped")
         except FileNotFoundError:
             return Status("stopped")
         except BlockingIOError:

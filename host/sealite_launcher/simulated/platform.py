@@ -4,7 +4,7 @@ import hmac
 import os
 from pathlib import Path
 
-from sealite._files import PRIVATE, replace_file
+from sealite._files import PRIVATE, refresh_file, replace_file
 from sealite_launcher.simulated.authority import Signer
 from sealite_launcher.simulated.collateral import issue_collateral
 from sealite_launcher.simulated.quoting import QuotingEnclave
@@ -31,7 +31,7 @@ class Platform:
         pck_authority = root.issue("PCK Processor CA", is_authority=True)
         self._quoting_enclave = QuotingEnclave(pck_authority)
         collateral = issue_collateral(root, pck_authority, root.issue("TCB Signing"))
-        replace_file(self.collateral_file, collateral)
+        refresh_file(self.collateral_file, collateral)
 
     def quote(self, report_data: bytes) -> bytes:
         return self._quoting_enclave.quote(self.measurement, report_data)
