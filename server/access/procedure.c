@@ -172,9 +172,8 @@ static sl_status bind_one(const sl_procedure *procedure, sqlite3_stmt *statement
     const unsigned at = parameter_at(procedure, statement, index);
     const sl_token name = procedure->parameters[at].name;
     const int type = procedure->parameters[at].type;
-    sqlite3_value *value = sqlite3_value_dup(sqlite3_column_value(arguments, (int)at));
-    const int code = value ? bind_as(statement, index, value, type) : SQLITE_NOMEM;
-    sqlite3_value_free(value);
+    /* Not a copy: in SQLite 3.53, sqlite3_value_numeric_type() crashes on one. */
+    const int code = bind_as(statement, index, sqlite3_column_value(arguments, (int)at), type);
     if (code == SQLITE_MISMATCH)
         return sl_fail(SL_INVALID, "the argument %.*s of %s must be %s", (int)name.size, name.text,
                        procedure->name, type_names[type]);

@@ -93,6 +93,8 @@ def run(db, sql):
 def test_refused(grantee, connect, sql):
     with contextlib.closing(sqlite3.connect(":memory:")) as local:
         local.executescript(SCHEMA)
+        if "0x1" in sql and sqlite3.sqlite_version_info >= (3, 46):
+            pytest.skip("this SQLite takes no keyword straight after a hexadecimal number")
         run(local, sql)  # So it is not refused for being wrong.
     with pytest.raises(sealite.DatabaseError) as refusal:
         run(connect(grantee), sql)

@@ -12,7 +12,7 @@ from sealite_manifest.charter import Charter
 from sealite_manifest.counters.tpm import SHA256, TpmPin
 from sealite_manifest.libraries import shared_libraries
 from support.deployment import sealite_here
-from support.users import add_user
+from support.users import add_user, define
 
 
 def loaded_versions(server):
@@ -81,7 +81,7 @@ def test_only_a_charter_that_pins_a_tpm_brings_in_its_libraries(deployment):
     }, "docs/reference/security.md lists what is trusted"
 
 
-def test_no_nesting_lets_a_reader_end_a_server_on_the_current_sqlite(make_instance, current_server):
+def test_sql_that_can_crash_sqlite_ends_no_server_on_the_current_one(make_instance, current_server):
     instance = make_instance()
     instance.env = {"SEALITE_SERVER": current_server}
     with instance.start():
@@ -91,6 +91,8 @@ def test_no_nesting_lets_a_reader_end_a_server_on_the_current_sqlite(make_instan
                 db.execute("select json_set('{}', '$' || ?, 1)", (".a" * 10_000,))
             ((deepest,),) = db.execute("select json_set('{}', '$' || ?, 1)", (".a" * 990,))
             assert deepest == '{"a":' * 990 + "1" + "}" * 990
+            define(instance, "twice(n integer) as select :n; select 2 * :n")
+            assert instance.sql("call twice('21')") == [(42,)]
             # This build of SQLite would allow a depth of 10,000.
             with pytest.raises(sealite.Error, match=r"maximum depth 1000\b"):
                 db.execute("select x" + " + x" * 9990 + " from (select 1 x)")

@@ -91,7 +91,10 @@ const sim_statement sim_statements[] = {
     {3, SIM_CHANGE, .sql = "INSERT INTO notes VALUES ('note w' || ($1 % 3) || ' x' || $2)",
      .tally = "FTS5"},
     {1, SIM_CHANGE, .sql = "DELETE FROM notes WHERE notes MATCH 'w' || $1", .tally = "FTS5"},
-    {3, SIM_QUERY, .sql = "PRAGMA integrity_check", .tally = "integrity_check"},
+    /* Unless `notes` is read first, SQLite checks it against what the connection last saw of it. */
+    {3, SIM_QUERY,
+     .sql = "SELECT * FROM pragma_integrity_check WHERE (SELECT count(*) FROM notes) >= 0",
+     .tally = "integrity_check"},
 
     /* The schema. */
     {3, SIM_DDL, .sql = "CREATE TABLE extra AS SELECT tick FROM clock", .tally = "DDL"},
