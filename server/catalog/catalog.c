@@ -47,15 +47,22 @@ sl_status sl_catalog_version(sl_store *store, uint64_t *version) {
 typedef struct {
     sl_txn *txn;
     const sl_entry *replacement;
+    uint64_t kept_bytes; /* of the entries before the replaced one, which stay where they are */
+    bool found;
 } rewrite;
 
 static sl_status keep_others(void *context, sl_reader record) {
-    const rewrite *change = context;
+    rewrite *change = context;
+    if (change->found)
+        return sl_record_append(change->txn, SL_VOLUME_CATALOG, record);
     sl_entry entry;
     SL_TRY(parse(record, &entry));
-    const bool replaced = entry.kind == change->replacement->kind &&
-                          strcasecmp(entry.name, change->replacement->name) == 0;
-    return replaced ? SL_OK : sl_record_append(change->txn, SL_VOLUME_CATALOG, record);
+    change->found = entry.kind == change->replacement->kind &&
+                    strcasecmp(entry.name, change->replacement->name) == 0;
+    if (change->found)
+        return sl_txn_truncate(change->txn, SL_VOLUME_CATALOG, change->kept_bytes);
+    change->kept_bytes += SL_RECORD_HEADER_BYTES + record.left;
+    return SL_OK;
 }
 
 static sl_status append(sl_txn *txn, const sl_entry *entry) {
@@ -75,10 +82,9 @@ static sl_status append(sl_txn *txn, const sl_entry *entry) {
 }
 
 sl_status sl_catalog_put(sl_txn *txn, const sl_entry *entry) {
-    SL_TRY(sl_txn_truncate(txn, SL_VOLUME_CATALOG, 0));
     sl_snapshot *before = sl_txn_base(txn);
-    const sl_status status =
-        sl_records_read(before, SL_VOLUME_CATALOG, keep_others, &(rewrite){txn, entry});
+    rewrite change = {.txn = txn, .replacement = entry};
+    const sl_status status = sl_records_read(before, SL_VOLUME_CATALOG, keep_others, &change);
     sl_snapshot_release(before);
     SL_TRY(status);
     return entry->body.left > 0 ? append(txn, entry) : SL_OK;

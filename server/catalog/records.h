@@ -3,6 +3,7 @@
 
 #include "sqlite-vfs/store/store.h"
 
+#define SL_RECORD_HEADER_BYTES 6
 #define SL_RECORD_MAX_BYTES ((size_t)1 << 20)
 
 #define sl_fail_malformed_record() sl_fail(SL_TAMPER, "a record of the catalog is malformed")
