@@ -10,14 +10,18 @@ static sl_reader get_list(sl_reader *body, size_t item_size) {
     return sl_get_slice(body, count * item_size);
 }
 
+static bool add(sl_session *session, sl_names *names, sl_named *item) {
+    return sl_names_add(names, item) || sl_refuse_status(session, sl_fail_nomem());
+}
+
 static bool fill_statement(sl_session *session, sl_statement *statement, const char *name,
                            const char *sql, sl_reader types) {
     statement->parameter_types = sl_meter_writer();
-    statement->name = sl_meter_copy(name);
+    statement->named.name = sl_meter_copy(name);
     statement->sql = sl_meter_copy(sql);
     if (types.left > 0)
         sl_put_bytes(&statement->parameter_types, types.at, types.left);
-    if (!statement->name || !statement->sql || statement->parameter_types.failed)
+    if (!statement->named.name || !statement->sql || statement->parameter_types.failed)
         return sl_refuse_status(session, sl_fail_nomem());
     const char *tail = "";
     if (!sl_compile(session, sql, &statement->command, &statement->compiled, &tail))
@@ -34,24 +38,22 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
     if (!sl_reader_done(body))
         return sl_refuse_malformed(session, "Parse");
     session->transaction.kind = sl_command_of(sql).kind;
-    sl_statement *existing = sl_statement_find(session, name);
+    sl_statement *existing = sl_names_find(&session->statements, name);
     if (existing && *name)
         return sl_refuse(session, "42P05", "prepared statement \"%s\" already exists", name);
     sl_statement_close(session, existing);
     if (*name &&
-        session->named_statements >= sl_session_limit(session, SL_LIMIT_PREPARED_STATEMENTS))
+        session->statements.count >= sl_session_limit(session, SL_LIMIT_PREPARED_STATEMENTS))
         return sl_refuse_limit(session, SQLITE_ERROR, SL_LIMIT_PREPARED_STATEMENTS);
 
     sl_statement *statement = sl_meter_zeroed(sizeof *statement);
     if (!statement)
         return sl_refuse_status(session, sl_fail_nomem());
-    if (!fill_statement(session, statement, name, sql, types)) {
+    if (!fill_statement(session, statement, name, sql, types) ||
+        !add(session, &session->statements, &statement->named)) {
         sl_statement_close(session, statement);
         return false;
     }
-    statement->next = session->statements;
-    session->statements = statement;
-    session->named_statements += *name != '\0';
     sl_wire_put_empty(session->wire, '1');
     return true;
 }
@@ -61,10 +63,10 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
     portal->command = statement->command;
     portal->shape = statement->shape;
     portal->formats = sl_meter_writer();
-    portal->name = sl_meter_copy(name);
+    portal->named.name = sl_meter_copy(name);
     const bool needs_sql = !statement->compiled || portal->command.kind == SL_COMMAND_CALL;
     portal->sql = needs_sql ? sl_meter_copy(statement->sql) : NULL;
-    if (!portal->name || (needs_sql && !portal->sql))
+    if (!portal->named.name || (needs_sql && !portal->sql))
         return sl_refuse_status(session, sl_fail_nomem());
 
     const char *tail = NULL;
@@ -97,27 +99,25 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     const char *statement_name = sl_get_string(body);
     if (body->failed)
         return sl_refuse_malformed(session, "Bind");
-    sl_statement *statement = sl_statement_find(session, statement_name);
+    sl_statement *statement = sl_names_find(&session->statements, statement_name);
     if (!statement)
         return refuse_unknown(session, 'S', statement_name);
     session->transaction.kind = statement->command.kind;
-    sl_portal *existing = sl_portal_find(session, name);
+    sl_portal *existing = sl_names_find(&session->portals, name);
     if (existing && *name)
         return sl_refuse(session, "42P03", "portal \"%s\" already exists", name);
     sl_portal_close(session, existing);
-    if (*name && session->named_portals >= sl_session_limit(session, SL_LIMIT_PORTALS))
+    if (*name && session->portals.count >= sl_session_limit(session, SL_LIMIT_PORTALS))
         return sl_refuse_limit(session, SQLITE_ERROR, SL_LIMIT_PORTALS);
 
     sl_portal *portal = sl_meter_zeroed(sizeof *portal);
     if (!portal)
         return sl_refuse_status(session, sl_fail_nomem());
-    if (!fill_portal(session, portal, statement, name, body)) {
+    if (!fill_portal(session, portal, statement, name, body) ||
+        !add(session, &session->portals, &portal->named)) {
         sl_portal_close(session, portal);
         return false;
     }
-    portal->next = session->portals;
-    session->portals = portal;
-    session->named_portals += *name != '\0';
     sl_wire_put_empty(session->wire, '2');
     return true;
 }
@@ -172,10 +172,10 @@ bool sl_on_describe(sl_session *session, sl_reader *body) {
     if (!sl_reader_done(body) || (kind != 'S' && kind != 'P'))
         return sl_refuse_malformed(session, "Describe");
     if (kind == 'P') {
-        session->describing = sl_portal_find(session, name);
+        session->describing = sl_names_find(&session->portals, name);
         return session->describing || refuse_unknown(session, kind, name);
     }
-    sl_statement *statement = sl_statement_find(session, name);
+    sl_statement *statement = sl_names_find(&session->statements, name);
     return statement ? describe_statement(session, statement) : refuse_unknown(session, kind, name);
 }
 
@@ -188,7 +188,7 @@ bool sl_finish_describe(sl_session *session) {
 bool sl_on_execute(sl_session *session, sl_reader *body) {
     const char *name = sl_get_string(body);
     const uint32_t max_rows = sl_get_u32(body);
-    sl_portal *portal = sl_reader_done(body) ? sl_portal_find(session, name) : NULL;
+    sl_portal *portal = sl_reader_done(body) ? sl_names_find(&session->portals, name) : NULL;
     const bool describe = portal && portal == session->describing;
     if (describe)
         session->describing = NULL;
@@ -224,9 +224,9 @@ bool sl_on_close(sl_session *session, sl_reader *body) {
     if (!sl_reader_done(body) || (kind != 'S' && kind != 'P'))
         return sl_refuse_malformed(session, "Close");
     if (kind == 'S')
-        sl_statement_close(session, sl_statement_find(session, name));
+        sl_statement_close(session, sl_names_find(&session->statements, name));
     else
-        sl_portal_close(session, sl_portal_find(session, name));
+        sl_portal_close(session, sl_names_find(&session->portals, name));
     sl_wire_put_empty(session->wire, '3');
     return true;
 }

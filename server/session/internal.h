@@ -15,8 +15,7 @@ typedef struct {
 } sl_copy;
 
 struct sl_statement {
-    sl_statement *next;
-    char *name;
+    sl_named named;
     char *sql; /* as the client sent it */
     sl_command command;
     sqlite3_stmt *compiled; /* NULL if there is nothing for SQLite to run */
@@ -27,8 +26,7 @@ struct sl_statement {
 };
 
 struct sl_portal {
-    sl_portal *next;
-    char *name;
+    sl_named named;
     sl_command command;
     sqlite3_stmt *compiled;
     sl_statement *lender; /* if `compiled` is a statement's and not the portal's own */
@@ -127,8 +125,6 @@ SL_MUST_USE bool sl_compile(sl_session *session, const char *sql, sl_command *co
 /* Compiles SQLite's own SQL, with the user's rights. */
 SL_MUST_USE bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled,
                             const char **tail);
-sl_statement *sl_statement_find(sl_session *session, const char *name);
-sl_portal *sl_portal_find(sl_session *session, const char *name);
 void sl_statement_close(sl_session *session, sl_statement *statement);
 void sl_portal_close(sl_session *session, sl_portal *portal);
 SL_MUST_USE bool sl_deallocate(sl_session *session, const char *sql);

@@ -43,6 +43,11 @@ static void record_late_traces(sl_session *session) {
         sl_ignore(sl_record_traces(session));
 }
 
+static void close_portals(sl_session *session) {
+    while (sl_names_first(&session->portals))
+        sl_portal_close(session, sl_names_first(&session->portals));
+}
+
 static void put_ready(sl_session *session) {
     if (!session->wire->broken) /* else statements were left out */
         (void)sl_end_implicit(session);
@@ -50,10 +55,10 @@ static void put_ready(sl_session *session) {
     const sl_tx_state state = session->transaction.state;
     /* As in PostgreSQL, a portal ends with its transaction. A native client's is more like an
      * unfinished SQLite statement. */
-    while (!session->native && state == SL_TX_NONE && session->portals)
-        sl_portal_close(session, session->portals);
+    if (!session->native && state == SL_TX_NONE)
+        close_portals(session);
     if (session->native)
-        sl_portal_close(session, sl_portal_find(session, ""));
+        sl_portal_close(session, sl_names_find(&session->portals, ""));
     sl_mark_clear(); /* every answer has been given before they were closed */
     if (state == SL_TX_NONE)
         record_late_traces(session);
@@ -185,10 +190,9 @@ void sl_session_evict(sl_session *session) {
 }
 
 void sl_session_end(sl_session *session) {
-    while (session->portals)
-        sl_portal_close(session, session->portals);
-    while (session->statements)
-        sl_statement_close(session, session->statements);
+    close_portals(session);
+    while (sl_names_first(&session->statements))
+        sl_statement_close(session, sl_names_first(&session->statements));
     sl_drop_procedures(session);
     sqlite3_close(session->own.db);
     sqlite3_close(session->definer.db);

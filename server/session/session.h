@@ -10,6 +10,7 @@
 
 #include "server/engine/database.h"
 #include "server/instance/instance.h"
+#include "server/session/names.h"
 #include "server/session/transaction.h"
 #include "server/wire/wire.h"
 
@@ -88,10 +89,8 @@ typedef struct sl_session {
     uint64_t copy_line; /* of the row that COPY is loading, or 0 */
     sl_writer trigger;  /* as much of a CREATE TRIGGER as psql has sent */
 
-    sl_statement *statements;
-    sl_portal *portals;
-    unsigned named_statements;
-    unsigned named_portals;
+    sl_names statements;
+    sl_names portals;
     sl_kept_procedure *procedures;
     uint64_t catalog_version; /* that those procedures are from */
 

@@ -60,8 +60,8 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
     const char *sql = sl_get_string(body);
     if (!sl_reader_done(body))
         return sl_refuse_malformed(session, "Query");
-    sl_statement_close(session, sl_statement_find(session, ""));
-    sl_portal_close(session, sl_portal_find(session, ""));
+    sl_statement_close(session, sl_names_find(&session->statements, ""));
+    sl_portal_close(session, sl_names_find(&session->portals, ""));
     if (sl_token_is(sl_token_first(sql), "sealite")) {
         const sl_status status = session->administer(session, sql);
         if (status == SL_OK)

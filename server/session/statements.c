@@ -97,36 +97,16 @@ bool sl_run_script(sl_session *session, const char *sql) {
     return sl_end_unit(session, &unit, done);
 }
 
-sl_statement *sl_statement_find(sl_session *session, const char *name) {
-    sl_statement *statement = session->statements;
-    while (statement && strcmp(statement->name, name) != 0)
-        statement = statement->next;
-    return statement;
-}
-
-sl_portal *sl_portal_find(sl_session *session, const char *name) {
-    sl_portal *portal = session->portals;
-    while (portal && strcmp(portal->name, name) != 0)
-        portal = portal->next;
-    return portal;
-}
-
 void sl_statement_close(sl_session *session, sl_statement *statement) {
     if (!statement)
         return;
-    sl_statement **link = &session->statements;
-    while (*link && *link != statement)
-        link = &(*link)->next;
-    if (*link) {
-        *link = statement->next;
-        session->named_statements -= *statement->name != '\0';
-    }
+    sl_names_remove(&session->statements, &statement->named);
     if (statement->borrower)
         statement->borrower->lender = NULL; /* the portal keeps it */
     else
         sqlite3_finalize(statement->compiled);
     sl_writer_free(&statement->parameter_types);
-    sl_meter_free(statement->name);
+    sl_meter_free(statement->named.name);
     sl_meter_free(statement->sql);
     sl_meter_free(statement);
 }
@@ -135,13 +115,7 @@ void sl_statement_close(sl_session *session, sl_statement *statement) {
 void sl_portal_close(sl_session *session, sl_portal *portal) {
     if (!portal)
         return;
-    sl_portal **link = &session->portals;
-    while (*link && *link != portal)
-        link = &(*link)->next;
-    if (*link) {
-        *link = portal->next;
-        session->named_portals -= *portal->name != '\0';
-    }
+    sl_names_remove(&session->portals, &portal->named);
     if (portal->lender) {
         sqlite3_reset(portal->compiled);
         sqlite3_clear_bindings(portal->compiled);
@@ -151,12 +125,13 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     }
     sl_writer_free(&portal->formats);
     sl_meter_free(portal->sql);
-    sl_meter_free(portal->name);
+    sl_meter_free(portal->named.name);
     sl_meter_free(portal);
 }
 
 void sl_abort_portals(sl_session *session) {
-    for (sl_portal *portal = session->portals; portal; portal = portal->next) {
+    for (sl_portal *portal = sl_names_first(&session->portals); portal;
+         portal = sl_names_next(&portal->named)) {
         if (sqlite3_stmt_busy(portal->compiled)) {
             sqlite3_reset(portal->compiled);
             portal->aborted = true;
@@ -166,9 +141,9 @@ void sl_abort_portals(sl_session *session) {
 
 static bool is_named(const sl_statement *statement, sl_token token) {
     const sl_token name = sl_token_unquoted(token);
-    if (strlen(statement->name) != name.size)
+    if (strlen(statement->named.name) != name.size)
         return false;
-    return (name.size == token.size ? strncasecmp : strncmp)(statement->name, name.text,
+    return (name.size == token.size ? strncasecmp : strncmp)(statement->named.name, name.text,
                                                              name.size) == 0;
 }
 
@@ -180,9 +155,10 @@ bool sl_deallocate(sl_session *session, const char *sql) {
         return sl_refuse(session, "42601", "DEALLOCATE takes one name, or ALL");
     const bool all = sl_token_is(name, "all");
     bool found = all;
-    for (sl_statement *statement = session->statements, *next = NULL; statement; statement = next) {
-        next = statement->next;
-        if (*statement->name && (all || is_named(statement, name))) {
+    sl_statement *next = sl_names_first(&session->statements);
+    for (sl_statement *statement = next; statement; statement = next) {
+        next = sl_names_next(&statement->named);
+        if (*statement->named.name && (all || is_named(statement, name))) {
             sl_statement_close(session, statement);
             found = true;
         }
