@@ -1,7 +1,9 @@
 #include "server/listener/seats.h"
 
+#include "server/limits/mark.h"
 #include "server/listener/connection.h"
 
+#include <semaphore.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,8 +18,14 @@ struct sl_account {
     sl_usage usage;
 };
 
+typedef struct {
+    bool started;
+    sem_t called; /* posted for each connection that it is to serve */
+} seat_thread;
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static sl_seat seats[SL_SEATS_MAX];
+static seat_thread threads[SL_SEATS_MAX];
 static sl_account accounts[SL_SEATS_MAX];
 static unsigned sessions;
 
@@ -29,13 +37,6 @@ static size_t seat_count(void) {
 sl_seat *sl_seats_lock(size_t *count) {
     pthread_mutex_lock(&mutex);
     *count = seat_count();
-    for (size_t i = 0; i < *count; i++) {
-        if (seats[i].state == SL_SEAT_ENDED) {
-            while (pthread_join(seats[i].thread, NULL) != 0) {
-            }
-            seats[i].state = SL_SEAT_UNUSED;
-        }
-    }
     return seats;
 }
 
@@ -47,7 +48,7 @@ static sl_seat *lock_unused(void) {
     size_t count = 0;
     (void)sl_seats_lock(&count);
     for (size_t i = 0; i < count; i++)
-        if (seats[i].state == SL_SEAT_UNUSED)
+        if (!seats[i].taken)
             return &seats[i];
     return NULL;
 }
@@ -64,34 +65,52 @@ bool sl_seats_make_room(uint64_t now_ms) {
     return room;
 }
 
+/* A seat keeps its thread for good. Gramine clears the whole stack of a thread that starts or ends,
+ * under a lock that other threads need, so a crowd that came or went would hold up everybody. */
 static void *serve(void *context) {
     sl_seat *seat = context;
-    sl_connection_serve(seat);
-    sl_meter_stop();
-    pthread_mutex_lock(&mutex);
-    if (seat->account) {
-        seat->account->sessions--;
-        sessions--;
+    for (;;) {
+        if (sem_wait(&threads[seat - seats].called) != 0)
+            continue; /* the host can end any wait with an error */
+        sl_connection_serve(seat);
+        sl_meter_stop();
+        sl_mark_clear();
+        sl_restore_message("");
+        sl_forget_key();
+        pthread_mutex_lock(&mutex);
+        if (seat->account) {
+            seat->account->sessions--;
+            sessions--;
+        }
+        close(seat->fd);
+        seat->taken = false;
+        pthread_mutex_unlock(&mutex);
     }
-    close(seat->fd);
-    seat->state = SL_SEAT_ENDED;
-    pthread_mutex_unlock(&mutex);
     return NULL;
 }
 
+static bool call_thread(sl_seat *seat) {
+    seat_thread *thread = &threads[seat - seats];
+    if (!thread->started) {
+        pthread_t id;
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstacksize(&attributes, SL_STACK_BYTES);
+        thread->started = sem_init(&thread->called, 0, 0) == 0 &&
+                          pthread_create(&id, &attributes, serve, seat) == 0;
+        pthread_attr_destroy(&attributes);
+    }
+    return thread->started && sem_post(&thread->called) == 0;
+}
+
 void sl_seats_admit(int fd, sl_instance *instance, uint64_t now_ms) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, SL_STACK_BYTES);
     sl_seat *seat = lock_unused();
     if (seat) {
         *seat = (sl_seat){.fd = fd, .instance = instance, .taken_at_ms = now_ms};
-        if (pthread_create(&seat->thread, &attributes, serve, seat) == 0)
-            seat->state = SL_SEAT_RUNNING;
+        seat->taken = call_thread(seat);
     }
-    const bool admitted = seat && seat->state == SL_SEAT_RUNNING;
+    const bool admitted = seat && seat->taken;
     sl_seats_unlock();
-    pthread_attr_destroy(&attributes);
     if (!admitted) {
         sl_connection_turn_away(fd);
         close(fd);

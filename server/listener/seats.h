@@ -1,4 +1,5 @@
-/* A seat is a connection and its thread. Who may have one, and how one reaches another. */
+/* A seat is a thread that serves one connection after another. This file says who may have one, and
+ * how one reaches another. */
 #pragma once
 
 #include "server/session/session.h"
@@ -6,13 +7,8 @@
 typedef struct sl_account sl_account;
 
 typedef struct {
-    enum {
-        SL_SEAT_UNUSED,
-        SL_SEAT_RUNNING,
-        SL_SEAT_ENDED
-    } state;
+    bool taken;
     int fd;
-    pthread_t thread;
     sl_instance *instance;
     uint64_t taken_at_ms;
     sl_account *account;        /* its user's; NULL until the handshake is over */
@@ -26,7 +22,7 @@ typedef struct {
 
 /* --- For the listener's thread --- */
 
-/* Locks the seats, frees those whose threads have ended, and gives them all. */
+/* Locks the seats, and gives them all. */
 sl_seat *sl_seats_lock(size_t *count);
 void sl_seats_unlock(void);
 

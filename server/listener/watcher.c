@@ -124,7 +124,7 @@ void sl_watcher_look(sl_watcher *watcher) {
     }
     watcher->sessions = watcher->handshakes = 0;
     for (sl_seat *seat = seats; seat < seats + count; seat++) {
-        if (seat->state != SL_SEAT_RUNNING)
+        if (!seat->taken)
             continue;
         watcher->sessions += seat->account != NULL;
         watcher->handshakes += seat->account == NULL;

@@ -3,12 +3,14 @@
 import contextlib
 import socket
 import struct
+from pathlib import Path
 
 import pytest
 
+import sealite
 from sealite._messages import SSL_REQUEST
 from support.command import PATIENCE_S, wait_until
-from support.limited import names, refused
+from support.limited import Limited, names, refused
 from support.peer import Peer
 
 
@@ -36,6 +38,38 @@ def test_by_default_an_owner_can_have_256(limited):
     assert all(peer.query("select 1") == "TDCZ" for peer in peers)
     with Peer(limited.profile) as last:
         assert names(last.errors[0], "53300", "connections")
+
+
+def test_a_crowd_that_comes_again_starts_and_ends_no_thread(tmp_path, runtime):
+    def threads():
+        return sorted(path.name for path in Path(f"/proc/{server.server_pid}/task").iterdir())
+
+    with Limited(tmp_path / "instance", runtime) as server:
+        server.limit()
+        seen = []
+        for _ in range(2):
+            server.await_metric("connections", 0)
+            with server.cleanup:
+                for _ in range(10):
+                    server.session()
+                seen.append(threads())
+        server.await_metric("connections", 0)
+        assert seen == [threads()] * 2
+
+
+def test_a_seat_keeps_nothing_of_its_last_session(limited):
+    limited.limit(session_memory="4MiB", connections=1)
+    ann = limited.add_user("ann", "read-only")
+    limited.await_metric("connections", 0)
+    with Peer(limited.profile) as owner:
+        owner.query("create temp table mine(x); select zeroblob(3e6) || zeroblob(3e6)")
+        assert names(owner.errors[0], "53200", "session_memory")
+    limited.await_metric("connections", 0)
+    limited.await_metric("memory_bytes", 0)
+    db = limited.session(ann)
+    assert db.execute("select count(*) from temp.sqlite_schema").fetchall() == [(0,)]
+    with pytest.raises(sealite.Error, match=r"permission denied|not authorized"):
+        db.execute("create table t(x)")
 
 
 def test_silent_peers_make_way(limited):
