@@ -17,6 +17,8 @@ PARTS = (
     "served",
     "syscalls",
     "connect",
+    "crowd",
+    "growth",
     "gramine",
     "large",
     "tpc",

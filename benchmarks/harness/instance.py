@@ -12,6 +12,7 @@ from pathlib import Path
 import sealite
 from benchmarks.harness.endpoint import Endpoint
 from benchmarks.harness.measure import check
+from benchmarks.harness.programs import number_in
 from sealite._libpq import pinned
 
 SEALITE = (sys.executable, "-m", "sealite")
@@ -28,6 +29,17 @@ class Instance(Endpoint):
     def server_pid(self) -> int:
         pid = self.launcher.pid
         return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+    @property
+    def server_cpu_s(self) -> float:
+        """Of the threads that the server has now."""
+        threads = Path(f"/proc/{self.server_pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    @property
+    def server_peak_mib(self) -> float:
+        status = Path(f"/proc/{self.server_pid}/status").read_text()
+        return number_in(status, r"VmHWM:\s*(\d+) kB") / 1024
 
     def connect(self) -> contextlib.closing[sealite.Connection]:
         return contextlib.closing(sealite.connect(self.profile, isolation_level=None))

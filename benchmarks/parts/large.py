@@ -10,7 +10,6 @@ from pathlib import Path
 from benchmarks.embedded import table
 from benchmarks.harness.instance import SHARED_CACHE_MIB, Instance, serving
 from benchmarks.harness.measure import Figure, Options, check, check_same, interleave
-from benchmarks.harness.programs import number_in
 
 
 def run(options: Options) -> Iterator[Figure]:
@@ -27,8 +26,7 @@ def run(options: Options) -> Iterator[Figure]:
         name = "Point reads, against a tenth of the data"
         yield Figure(name, "ms", turns[0], turns[1], at_most=1.5, note=note)
 
-        status = Path(f"/proc/{large.server_pid}/status").read_text()
-        peak_mib = number_in(status, r"VmHWM:\s*(\d+) kB") / 1024
+        peak_mib = large.server_peak_mib
         yield Figure("Peak memory", "MiB", [peak_mib], at_most=SHARED_CACHE_MIB + 64, note=note)
 
     restarts = [_restart_ms(directory, 10 * rows, options) for _ in range(options.rounds)]
