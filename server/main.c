@@ -21,10 +21,8 @@
 #define CHARTER_PATH "charter.bin"
 #define CHARTER_MAX_BYTES ((size_t)1 << 20)
 #define DATA_DIRECTORY "data"
-#define MALLOC_ARENAS 4 /* each reserves 64 MiB of the enclave, and glibc would make 8 a core */
-/* Left to adapt, these two would let each arena keep up to 64 MiB that was freed. */
-#define MALLOC_MAP_BYTES (4 << 20)
-#define MALLOC_TRIM_BYTES (8 << 20)
+#define HEAP_STEP_BYTES (1 << 20)
+#define HEAP_TRIM_BYTES (16 << 20)
 #define EXIT_USAGE 2
 
 typedef struct {
@@ -130,10 +128,18 @@ static sl_status run(server *self, const char *platform_kind) {
     return status;
 }
 
+/* An enclave's addresses are all memory, which Gramine clears whenever it is mapped. Further arenas
+ * would reserve 64 MiB at a time, and what was freed in one could not be used by another. So all
+ * allocations come from one heap, for which the manifest sets room aside. */
+static void use_one_heap(void) {
+    (void)mallopt(M_ARENA_MAX, 1);
+    (void)mallopt(M_MMAP_MAX, 0);
+    (void)mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
+    (void)mallopt(M_TRIM_THRESHOLD, HEAP_TRIM_BYTES);
+}
+
 int main(int count, char **arguments) {
-    (void)mallopt(M_ARENA_MAX, MALLOC_ARENAS);
-    (void)mallopt(M_MMAP_THRESHOLD, MALLOC_MAP_BYTES);
-    (void)mallopt(M_TRIM_THRESHOLD, MALLOC_TRIM_BYTES);
+    use_one_heap();
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     if (count != 2 ||
         !(strcmp(arguments[1], "sgx") == 0 || strcmp(arguments[1], "simulated") == 0)) {

@@ -13,7 +13,7 @@ from sealite_manifest.inputs import sha256
 from sealite_manifest.runtime import NATIVE, SGX, Installation
 
 _GRAMINE = "1.9"
-_ENCLAVE_MIB = 2048  # The manifest's sgx.enclave_size.
+_ENCLAVE_MIB = 4096  # The manifest's sgx.enclave_size.
 _LOWEST_ENCLAVE_ADDRESS = 0x10000
 _CPU_FLAGS = ("sgx", "sgx_lc", "fsgsbase", "aes", "pclmulqdq", "avx2", "fma", "xsave", "rdrand")
 _LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib")

@@ -10,9 +10,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What gramine.manifest.template leaves room for. */
+/* What gramine.manifest.template leaves room for. A stack has no guard page in an enclave. The
+ * limit `stack_size` is checked at each allocation, and SQLite needs up to four times as much to
+ * walk a tree that it has built within that limit. A stack has twice that again. */
 #define SL_SEATS_MAX 344
-#define SL_STACK_BYTES ((size_t)2 << 20)
+#define SL_STACK_BYTES ((size_t)4 << 20)
 #define SL_ENCLAVE_HEAP_BYTES (UINT64_C(1) << 30)
 
 #define SL_SPARE_SEATS 4 /* for owners, when every connection is taken */

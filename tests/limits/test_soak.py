@@ -4,25 +4,22 @@ import collections
 import contextlib
 import itertools
 import random
-import re
 import resource
 import socket
 import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from sealite import _messages as m
 from support.limited import ENDLESS_ROWS, FOREVER, get, samples
+from support.memory import MIB, STACK_BYTES, memory
 from support.network import message
 from support.peer import Peer
 
-MIB = 1 << 20
 CAP_BYTES = 512 * MIB
-STACK_BYTES = 2 * MIB
 LIMITS = {
     "memory": "256MiB",
     "user_memory": "96MiB",
@@ -162,10 +159,6 @@ ROLES = {
     "overreach": 8,
     "spin": 1,
 }
-
-
-def memory(pid, field):
-    return int(re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) << 10
 
 
 @pytest.mark.timeout(1200)

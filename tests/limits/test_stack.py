@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 import sealite
+from support.memory import STACK_BYTES, stacks
 
 
 def chain(depth, select):
@@ -98,6 +99,18 @@ def test_near_the_edge(db, name):
 )
 def test_width_is_not_taken_for_depth(db, wide):
     assert db.execute(f"select {wide} from (select 1 x) t").fetchall() == [(1,)]
+
+
+def test_half_of_a_stack_is_never_touched(native_instance):
+    """SQLite joins these expressions into one, and then walks it without allocating."""
+    nested = "case when " * 15 + "x" + " then 1 end" * 15
+    statements = [chain(n, f"select {nested} x from @") for n in (150, 175, 200)]
+    statements += [chain(n, f"select x{' + 1' * 999} x from @") for n in (4, 5, 6)]
+    with contextlib.closing(native_instance.connect(timeout=100)) as db:
+        for statement in statements:
+            with pytest.raises(sealite.Error, match=r"limit stack_size=|too large"):
+                db.execute(statement)
+        assert STACK_BYTES / 8 < max(stacks(native_instance.server_pid)) < STACK_BYTES / 2
 
 
 def test_ordinary_depth_is_answered(db):
