@@ -127,15 +127,20 @@ static int deny(sl_access *access, const char *reason) {
 /* sqlite_stmt shows the SQL of the connection's statements, which nothing in the schema and no
  * procedure may see. So only the user's own statement reads it, and only by name. */
 static bool may_list_statements(const sl_access *access, const char *inner) {
-    if (!access || inner)
+    if (!access || inner || !access->screened.sql)
         return false;
-    /* A statement that is being compiled again has not started. If it has, a virtual table asks. */
-    const bool again = access->stepping && !sqlite3_stmt_busy(access->stepping);
-    const char *sql = again ? sqlite3_sql(access->stepping) : access->screened.sql;
-    sl_token token = sl_token_first(sql ? sql : "");
+    sl_token token = sl_token_first(access->screened.sql);
     while (!sl_token_ends_statement(token) && !sl_token_names(token, "sqlite_stmt"))
         token = sl_token_after(token);
     return !sl_token_ends_statement(token);
+}
+
+/* A statement that SQLite compiles again has not started. If it has, a virtual table is asking. */
+static void screen_again(sl_access *access) {
+    if (sqlite3_stmt_busy(access->stepping))
+        access->screened = (sl_screened){0};
+    else if (!access->screened.sql) /* it has passed before */
+        sl_ignore(sl_access_screen(access, sqlite3_sql(access->stepping)));
 }
 
 /* Turning `defer_foreign_keys` on lifts RESTRICT, and turning it off forgets violations. */
@@ -148,6 +153,8 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
                  const char *database, const char *inner) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
     sl_access *access = context;
+    if (access && access->stepping && !access->as_definer)
+        screen_again(access);
     if (!in_sandbox(action, first, second))
         return deny(access, "SQL cannot reach the server's files, code or other sessions");
     if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
@@ -171,6 +178,11 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
  * by columns that the statement does not name. */
 sl_status sl_access_screen(sl_access *access, const char *sql) {
     access->screened = (sl_screened){.sql = sql};
+    /* SQLite has one count of violations, which a temporary table's could bring back to 0. */
+    if (access->keys_enforced && access->user->role != SL_ROLE_OWNER &&
+        !sl_token_ends_statement(sl_token_find(sl_token_first(sql), "references")))
+        return sl_fail(SL_DENIED, "not authorized: while foreign keys are enforced, only an owner "
+                                  "may give one to a temporary table");
     if (sl_user_writes_all(access->user))
         return SL_OK;
     const bool limited = !sl_user_reads_all(access->user);

@@ -15,6 +15,7 @@ int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const int code = sqlite3_step(compiled);
     sl_meter_watch_values(false);
     handle->access.stepping = NULL;
+    handle->access.screened = (sl_screened){0};
     handle->hint.will_write = false;
     return code;
 }

@@ -40,8 +40,12 @@ bool sl_guard_write(sl_session *session, sqlite3_stmt **guard) {
 }
 
 static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt **query) {
-    static const char sql[] = "SELECT name FROM temp.sqlite_schema WHERE type IN ('table', 'view') "
-                              "AND name COLLATE NOCASE IN (SELECT name FROM main.sqlite_schema)";
+    static const char sql[] =
+        "SELECT name FROM temp.sqlite_schema WHERE type IN ('table', 'view') "
+        "AND name COLLATE NOCASE IN (SELECT name FROM main.sqlite_schema "
+        "UNION SELECT name FROM main.pragma_module_list "
+        "UNION SELECT 'pragma_' || name FROM main.pragma_pragma_list "
+        "UNION VALUES ('json_each'), ('json_tree'), ('jsonb_each'), ('jsonb_tree'))";
     sl_handle *own = &session->own;
     if (!sqlite3_db_filename(own->db, "temp")) /* the session has never had a temporary table */
         return true;

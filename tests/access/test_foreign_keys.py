@@ -197,3 +197,21 @@ def test_it_survives_a_crash_and_a_restore(tmp_path):
         new.machine.start(new.build, "restore")
         new.run("alice", "restore", backup)
         assert (setting(new.profile()), is_on(new.profile())) == ("on", True)
+
+
+@pytest.mark.usefixtures("_enforced")
+@pytest.mark.parametrize(
+    "keyed",
+    [
+        "create temp table c(x references p(id) deferrable initially deferred)",
+        'create table temp.c(x, foreign key (x)REFERENCES"p"(id) deferrable initially deferred)',
+    ],
+)
+def test_no_temporary_key_cancels_a_violation(owner, writer, keyed):
+    """SQLite has one count of violations for all of a connection's tables."""
+    with RawClient(writer, POSTGRES) as client:
+        client.run("create temp table p(id); create unique index temp.i on p(id)")
+        with not_authorized():
+            client.run(keyed)
+        client.run("create temp table c(x, \"references\" default 'references')")
+    owner.run(f"{keyed}; drop table temp.c")

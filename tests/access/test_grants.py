@@ -6,7 +6,9 @@ import sqlite3
 import pytest
 
 import sealite
+from sealite import _messages as m
 from support.command import run_sealite
+from support.raw_client import NATIVE, RawClient
 from support.users import add_user
 
 SCHEMA = """
@@ -127,3 +129,22 @@ def test_a_prepared_statement_is_checked_again_under_a_new_trigger(grantee, serv
     with pytest.raises(sealite.DatabaseError, match="prohibited"):
         db.execute(sql)
     server.sql("drop trigger spill")
+
+
+def test_a_statement_that_sqlite_compiles_again_is_screened_again(server):
+    server.sql("create table mirrored(k primary key)")
+    server.sql("create table mirror(k primary key, v)")
+    server.sql("insert into mirror values (1, 'kept')")
+    user = add_user(server, "copier", "grants", "select,insert,delete:mirrored", "insert:mirror")
+    with RawClient(user, NATIVE) as client:
+        client.exchange(
+            m.parse(b"s", "insert or replace into mirrored values (1)") + m.SYNC
+        ).check()
+        server.sql(
+            "create trigger copy after insert on mirrored "
+            "begin insert into mirror values (new.k, 'replaced'); end"
+        )
+        assert (
+            client.exchange(m.bind(b"", b"s") + m.execute(b"") + m.SYNC).error.sqlstate == "42501"
+        )
+    assert server.sql("select v from mirror") == [("kept",)]

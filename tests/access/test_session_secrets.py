@@ -22,6 +22,8 @@ PROCEDURES = (
     "note() AS insert into notes values ('noted')",
     "erase() AS delete from notes",
     "nested() AS insert into notes select 1 where exists (select 1 from prices); select 1",
+    "series() AS select count(*) from generate_series where start = 1 and stop = 3",
+    "version() AS select * from pragma_user_version",
 )
 COPYING = "after insert on notes begin insert into copied select sql from {}; end"
 # An owner's definitions, and a statement that reads the table {} through them.
@@ -126,6 +128,8 @@ def test_a_writer_cannot_read_a_procedures_text(writer):
         ("table notes(note)", "note"),
         ("table notes(note)", "erase"),
         ("table prices(price)", "nested"),
+        ("table generate_series(value, start, stop)", "series"),
+        ("view PRAGMA_user_version as select 7", "version"),
     ],
 )
 @pytest.mark.parametrize("called_before", [False, True], ids=["first", "again"])
