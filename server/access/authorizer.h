@@ -22,6 +22,7 @@ typedef struct {
     sl_screened screened;
     sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
+    bool misled;            /* it has seen a commit that may never be anchored */
     bool refused;           /* the latest error is a procedure's own refuse() */
     const char *denial;     /* why the authorizer last said no, until an error has used it */
 } sl_access;
@@ -31,5 +32,5 @@ typedef struct {
 int sl_authorize(void *context, int action, const char *first, const char *second,
                  const char *database, const char *inner);
 
-/* Call it before compiling a user's statement, and clear `screened` afterwards. */
+/* Call it before compiling a user's statement. Clear `screened` afterwards, and after a step. */
 SL_RESULT sl_access_screen(sl_access *access, const char *sql);

@@ -109,9 +109,9 @@ static sl_status commit_change(change *next, sl_txn *txn) {
     SL_TRY(sl_catalog_put(txn, &next->entry));
     SL_TRY(sl_audit_append(txn, (sl_act){session->user.name, next->act, next->detail, 0}));
     SL_TRY(sl_txn_commit(txn, &sequence));
-    const sl_status status = sl_store_await(session->store, sequence);
+    sl_instance_note_change(session->instance, sequence);
     evict(next);
-    return status;
+    return sl_store_await(session->store, sequence);
 }
 
 /* The turn is kept until the change is anchored and the user's sessions have ended. So the anchored

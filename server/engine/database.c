@@ -147,9 +147,19 @@ static int authorize(void *access, int action, const char *first, const char *se
     return sets_like && !make_own_like(access) ? SQLITE_DENY : code;
 }
 
-/* SQLite turns a commit that this refuses into a rollback. */
+static bool writes_beside_main(sqlite3 *db) {
+    for (int i = 1; sqlite3_db_name(db, i); i++)
+        if (sqlite3_txn_state(db, sqlite3_db_name(db, i)) == SQLITE_TXN_WRITE)
+            return true;
+    return false;
+}
+
+/* SQLite turns a commit that this refuses into a rollback. The store does not order the commits of
+ * a temporary or attached database, so those wait here for whatever they may have copied. */
 static int refuses_commit(void *context) {
-    const sl_access *access = context;
+    sl_access *access = context;
+    if (access && writes_beside_main(access->db) && !sl_marked())
+        sl_database_settle(access);
     return sl_marked() || (access && *access->evicted);
 }
 
@@ -195,7 +205,14 @@ void sl_database_enforce_keys(sl_access *access) {
     (void)sqlite3_db_config(access->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
 }
 
+void sl_database_settle(sl_access *access) {
+    const int code = sqlite3_file_control(access->db, NULL, SL_FCNTL_SETTLE, NULL);
+    /* An empty database in memory has no VFS. */
+    access->misled |= code != SQLITE_OK && code != SQLITE_NOTFOUND;
+}
+
 void sl_database_forget_schema(sl_access *access) {
+    access->misled = false;
     sqlite3_set_authorizer(access->db, NULL, NULL);
     (void)sqlite3_exec(access->db, "PRAGMA writable_schema = RESET", NULL, NULL, NULL);
     sqlite3_set_authorizer(access->db, authorize, access);

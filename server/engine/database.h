@@ -19,6 +19,10 @@ SL_RESULT sl_database_connect(sl_vfs_hint *hint, sl_access *access, sqlite3 **ou
 /* Turns foreign keys on, and lets only an owner turn them off again. */
 void sl_database_enforce_keys(sl_access *access);
 
+/* Waits until all that the connection has seen is anchored. A failure leaves a mark, and sets
+ * `misled` until the schema has been forgotten. */
+void sl_database_settle(sl_access *access);
+
 /* Makes the connection read the schema again before it compiles anything. */
 void sl_database_forget_schema(sl_access *access);
 

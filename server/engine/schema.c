@@ -7,6 +7,7 @@
 #include "server/catalog/catalog.h"
 #include "server/catalog/records.h"
 #include "server/engine/database.h"
+#include "server/limits/mark.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -188,7 +189,7 @@ static sl_status run(const sl_charter *charter, sl_store *store, bool keep) {
     const sl_status status = charter->multi_party ? migrate(&work, keep) : SL_OK;
     sqlite3_close(work.db);
     sl_writer_free(&work.digests);
-    return status;
+    return sl_marked() ? sl_marked()->status : status; /* a rehearsal has no commit to refuse */
 }
 
 sl_status sl_schema_apply(const sl_charter *charter, sl_store *store) {

@@ -3,6 +3,7 @@
 #include "server/engine/database.h"
 #include "server/engine/schema.h"
 #include "server/instance/internal.h"
+#include "server/limits/mark.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -49,9 +50,15 @@ static sl_status prepare_to_serve(sl_instance *instance, sl_standing *standing, 
         if (standing->oram)
             sl_ignore(sl_oram_shuffle(standing->oram, (sl_patience){0}));
     }
-    SL_TRY(sl_schema_apply(instance->setup.charter, store));
-    return sl_certificate_make(instance->setup.platform, database_id,
-                               &instance->serving_certificate);
+    sl_status status = sl_schema_apply(instance->setup.charter, store);
+    if (status == SL_OK)
+        status = sl_certificate_make(instance->setup.platform, database_id,
+                                     &instance->serving_certificate);
+    if (status != SL_OK && act) /* the owners must not think that nothing has changed */
+        sl_mark_fault(sl_fail(SL_COMMIT_UNKNOWN,
+                              "this build has taken over, but serves only after a restart (%s)",
+                              sl_cause()));
+    return status;
 }
 
 sl_status sl_instance_serve(sl_instance *instance, const sl_act *act) {
@@ -198,6 +205,16 @@ sl_standing sl_instance_standing(sl_instance *instance) {
     const sl_standing standing = instance->standing;
     pthread_mutex_unlock(&instance->standing_mutex);
     return standing;
+}
+
+void sl_instance_note_change(sl_instance *instance, uint64_t sequence) {
+    instance->changed_sequence = sequence;
+}
+
+sl_status sl_instance_await_change(sl_instance *instance) {
+    const sl_status status =
+        sl_store_await(sl_instance_standing(instance).store, instance->changed_sequence);
+    return status == SL_COMMIT_UNKNOWN ? sl_earlier_commit_result(status) : SL_OK;
 }
 
 sl_status sl_instance_expect(const sl_instance *instance, sl_state state) {

@@ -52,6 +52,11 @@ typedef struct {
 /* Does not wait for any of the acts below. */
 sl_standing sl_instance_standing(sl_instance *instance);
 
+/* A change to the catalog may be anchored long after its owner was told that it is in doubt, and
+ * ends no session then. So a new session waits until the latest one is anchored or lost. */
+void sl_instance_note_change(sl_instance *instance, uint64_t sequence);
+SL_RESULT sl_instance_await_change(sl_instance *instance);
+
 /* Holds the counter's credentials for the next attempt at a creation, unlock, restore or change of
  * key. `giver` is the hash of the client's key, whose right is checked again when they are used. */
 SL_RESULT sl_instance_stage_credentials(sl_instance *instance,
@@ -146,10 +151,16 @@ SL_RESULT sl_instance_rekey(sl_instance *instance, const char *actor, sl_patienc
 SL_RESULT sl_instance_backup(sl_instance *instance, const sl_snapshot *snapshot,
                              sl_backup_sink sink);
 
-/* --- copies.c: the audit entries of backups and exports --- */
+/* --- postponed.c: audit entries that wait in memory --- */
+
+/* False if there is no room. `act.act` must be a string constant. */
+bool sl_instance_postpone(sl_instance *instance, sl_act act);
+
+/* Fails while an entry of that actor's waits, or unless every session could still postpone one. */
+SL_RESULT sl_instance_expect_recorded(sl_instance *instance, const char *actor);
 
 /* Records a copy that is about to be sent. If the disk cannot be written, the copy may go ahead
- * with `postponed` set, and its entry waits in memory. `act.act` must be a string constant. */
+ * with `postponed` set. */
 SL_RESULT sl_instance_record_copy(sl_instance *instance, sl_patience patience, sl_act act,
                                   bool *postponed);
 

@@ -52,10 +52,11 @@ typedef struct {
 
 #define SL_POSTPONED_MAX 1024
 
-/* A backup or an export that went ahead without its audit entry. */
+/* A backup, an export or a failed call whose audit entry could not be written. */
 typedef struct {
     char actor[SL_NAME_BYTES];
     const char *act;
+    char detail[SL_NAME_BYTES];
     uint64_t time_s;
 } sl_postponed;
 
@@ -63,6 +64,8 @@ struct sl_instance {
     sl_instance_setup setup;
     pthread_mutex_t standing_mutex;
     sl_standing standing; /* changed under both this mutex and `mutex` */
+
+    _Atomic uint64_t changed_sequence; /* of the latest change to the catalog */
 
     pthread_mutex_t postponed_mutex; /* guards the next two */
     sl_postponed postponed[SL_POSTPONED_MAX];
@@ -138,5 +141,5 @@ SL_RESULT sl_instance_quorum(sl_instance *instance, const char *command);
 /* Adds an owner to the attempt's names. */
 void sl_instance_name(sl_instance *instance, const sl_owner *owner);
 
-/* copies.c: closes the store, after a last try at the postponed entries. */
+/* postponed.c: closes the store, after a last try at the postponed entries. */
 void sl_instance_close_store(sl_instance *instance);

@@ -22,6 +22,7 @@ static _Thread_local struct {
     int64_t drawn_bytes; /* from the user's and the server's memory */
     bool aside;          /* limits count only what has been used since then */
     int64_t aside_bytes; /* what had been used before */
+    bool promised;       /* others' memory and the replies do not count either */
     uintptr_t stack_floor;
     bool watches_values;
 } own;
@@ -62,7 +63,7 @@ static bool charge(int64_t bytes) {
         return false;
     account(bytes);
     if ((own.aside || !exceeds(own.user->memory_bytes, SL_LIMIT_USER_MEMORY)) &&
-        !exceeds(all.memory_bytes, SL_LIMIT_MEMORY))
+        (own.promised || !exceeds(all.memory_bytes, SL_LIMIT_MEMORY)))
         return true;
     own.used_bytes -= bytes;
     draw(own.used_bytes - own.drawn_bytes);
@@ -84,6 +85,14 @@ void sl_meter_stop(void) {
 void sl_meter_set_aside(bool aside) {
     own.aside = aside;
     own.aside_bytes = aside ? own.used_bytes : 0;
+    own.promised = false;
+}
+
+/* Every session may take its assured bytes after the others have reached the limit. */
+bool sl_meter_promise(void) {
+    own.promised = !exceeds(own.aside_bytes, SL_LIMIT_SESSION_MEMORY) &&
+                   !exceeds(all.memory_bytes - SL_SEATS_MAX * ASSURED_BYTES, SL_LIMIT_MEMORY);
+    return own.promised;
 }
 
 void sl_meter_watch_values(bool watch) {
@@ -145,7 +154,10 @@ void sl_meter_free(void *data) {
 }
 
 static void *resize_writer(void *data, size_t size) {
-    return resize(data, size, size <= SMALL_WRITER_BYTES);
+    const int64_t before = own.used_bytes;
+    void *resized = resize(data, size, size <= SMALL_WRITER_BYTES || own.promised);
+    own.aside_bytes += own.promised ? own.used_bytes - before : 0;
+    return resized;
 }
 
 sl_writer sl_meter_writer(void) {

@@ -24,6 +24,11 @@ void sl_meter_stop(void);
  * So a caller cannot use up the room first, to make a procedure fail on its larger outcomes. */
 void sl_meter_set_aside(bool aside);
 
+/* For such a procedure once it has the writer's turn, so for one at a time. Either it is refused
+ * now, with a mark, or until its end neither other sessions nor its replies take from its limits.
+ */
+bool sl_meter_promise(void);
+
 /* SQLite's own limit on a value's length changes what some functions return, so the host may not
  * set it. Instead, while this is on, an allocation that is larger than `value_size` leaves a mark.
  * It still succeeds, or SQLite would roll back the whole transaction for it. */

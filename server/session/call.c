@@ -175,23 +175,6 @@ static bool run_statements(call *run, sl_portal *result, sl_describe describe) {
     return sl_check(session, handle, code);
 }
 
-/* If the trace cannot be anchored, the caller gets the error that a call which succeeded would have
- * got for its commit, and not the call's own. */
-static void leave_trace(const call *run, bool failed) {
-    sl_session *session = run->session;
-    const bool alone = run->handle == &session->definer;
-    if (failed)
-        sl_put_string(&session->traces, run->procedure->name);
-    /* Under a budget the host must not see which calls fail, so the others commit as much. */
-    if (!alone || !(failed || run->handle->hint.terms.budget))
-        return;
-    const sl_status status = sl_record_traces(session);
-    if (failed && status != SL_OK) {
-        sl_forget_error(session);
-        (void)sl_refuse_status(session, status);
-    }
-}
-
 /* Whether an error says that the transaction could not start or be anchored, whatever was in it. */
 static bool is_of_transaction(int code) {
     const sl_status named = sl_named_error(code);
@@ -202,19 +185,27 @@ static bool is_of_transaction(int code) {
 static bool transact(call *run, sl_portal *result, sl_describe describe, bool writes) {
     sl_session *session = run->session;
     sl_handle *handle = run->handle;
+    const bool audited =
+        run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party;
+    if (audited && handle == &session->definer &&
+        !check(run, sl_instance_expect_recorded(session->instance, session->user.name)))
+        return false;
     sl_unit unit;
     /* Under a budget it must be padded even if it ends before it has read a table. */
     bool done = sl_begin_unit(session, &unit, handle, writes || handle->hint.terms.budget);
     handle->hint.terms.due = done;
+    if (done && writes && !sl_user_writes_all(&session->user))
+        done = sl_meter_promise() || check(run, SL_OK);
     done = done && run_statements(run, result, describe);
     sqlite3_reset(result->compiled);
     done = sl_end_unit(session, &unit, done);
     session->own.hint.terms.accesses = handle->hint.terms.accesses;
-
-    const bool audited =
-        run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party;
-    if (audited && unit.begun && !is_of_transaction(session->error.code))
-        leave_trace(run, !done);
+    if (!audited || !unit.begun || is_of_transaction(session->error.code))
+        return done;
+    if (handle == &session->definer)
+        return sl_leave_trace(session, run->procedure->name, done, handle->hint.terms.budget);
+    if (!done) /* it is recorded when the client's transaction ends */
+        sl_put_string(&session->traces, run->procedure->name);
     return done;
 }
 

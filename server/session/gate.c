@@ -69,11 +69,10 @@ static void send_all(sl_session *session) {
 /* A failure leaves a mark. What the handle saw may then never be anchored, so its unfinished
  * statements and its copy of the schema must not be used again. */
 static void settle(sl_session *session, sl_handle *handle) {
-    const int code =
-        handle->db ? sqlite3_file_control(handle->db, NULL, SL_FCNTL_SETTLE, NULL) : SQLITE_OK;
-    if (code == SQLITE_OK || code == SQLITE_NOTFOUND) /* an empty database in memory has no VFS */
+    if (handle->db)
+        sl_database_settle(&handle->access);
+    if (!handle->db || !handle->access.misled)
         return;
-    assert(sl_marked());
     sl_abort_portals(session);
     sl_database_forget_schema(&handle->access);
 }

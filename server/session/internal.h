@@ -118,6 +118,10 @@ SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
 /* traces.c: returns once the session's traces are anchored, unless it has the turn itself. */
 SL_RESULT sl_record_traces(sl_session *session);
 
+/* Ends an audited call that was a transaction of its own. Returns whether it is still `done`. */
+SL_MUST_USE bool sl_leave_trace(sl_session *session, const char *procedure, bool done,
+                                bool budgeted);
+
 /* statements.c: `compiled` is left NULL if the session carries the statement out itself. */
 SL_MUST_USE bool sl_compile(sl_session *session, const char *sql, sl_command *command,
                             sqlite3_stmt **compiled, const char **tail);

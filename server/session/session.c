@@ -143,6 +143,8 @@ static bool serve_message(sl_session *session) {
 /* Until the session runs, neither a revocation nor a new setting could have found it. */
 static sl_status catch_up(sl_session *session) {
     const sl_charter *charter = sl_instance_charter(session->instance);
+    if (session->store && !session->user.owner)
+        SL_TRY(sl_instance_await_change(session->instance));
     SL_TRY(sl_user_check(charter, session->store, &session->user));
     bool enforced = false;
     if (session->store)

@@ -3,6 +3,8 @@
 #include "server/catalog/audit.h"
 #include "server/session/internal.h"
 
+#define CALL_FAILED "call failed"
+
 /* With no names, the record's last byte is written again, which looks the same to the host. */
 static sl_status append(const sl_session *session, sl_txn *txn, sl_reader names) {
     if (names.left == 0) {
@@ -13,7 +15,7 @@ static sl_status append(const sl_session *session, sl_txn *txn, sl_reader names)
     }
     while (names.left > 0)
         SL_TRY(sl_audit_append(
-            txn, (sl_act){session->user.name, "call failed", sl_get_string(&names), 0}));
+            txn, (sl_act){session->user.name, CALL_FAILED, sl_get_string(&names), 0}));
     return SL_OK;
 }
 
@@ -37,4 +39,28 @@ sl_status sl_record_traces(sl_session *session) {
     SL_TRY(status);
     traces->size = 0;
     return sl_store_await_batch(session->store, sequence);
+}
+
+/* A caller who learnt the outcome while traces are being lost could try again for free. So the
+ * storage's error replaces the call's own, and the trace waits in memory, where it bars that
+ * caller's next call. */
+bool sl_leave_trace(sl_session *session, const char *procedure, bool done, bool budgeted) {
+    if (done && !budgeted) /* under a budget all calls commit as much, lest the host tell */
+        return true;
+    const size_t earlier = session->traces.size;
+    if (!done)
+        sl_put_string(&session->traces, procedure);
+    sl_status status = sl_record_traces(session);
+    if (status == SL_OK)
+        return done;
+    if (status != SL_COMMIT_UNKNOWN &&
+        sl_instance_postpone(session->instance,
+                             (sl_act){session->user.name, CALL_FAILED, procedure, 0}))
+        session->traces.size = SL_MIN(session->traces.size, earlier);
+    if (budgeted) { /* the same error, whether or not the call has committed */
+        session->outbox.commits = sl_commits_of(session);
+        status = sl_fail(SL_COMMIT_UNKNOWN, "the call could not be audited (%s)", sl_cause());
+    }
+    sl_forget_error(session);
+    return sl_refuse_status(session, status);
 }

@@ -1,6 +1,7 @@
 """A procedure that asks for it leaves an anchored trace of each call that fails."""
 
 import contextlib
+import resource
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import psycopg
@@ -212,3 +213,25 @@ def test_the_entry_is_anchored_before_the_error_is_sent(native_instance):
         error = client.ask("call guess(1)").error
     assert error.sqlstate.startswith("SL")
     assert "wrong" not in str(error)
+
+
+def test_a_full_disk_gives_no_free_guesses(native_instance):
+    define(native_instance, GUESS)
+    ann, bob = (add_user(native_instance, name, "procedures") for name in ("ann", "bob"))
+    trail, pid = AuditTrail(native_instance.profile), native_instance.server_pid
+    usual = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    errors = []
+    for pin in 1, 2, 4711:
+        with RawClient(ann, NATIVE) as client:
+            errors.append(str(client.ask(f"call guess({pin})").error))
+    assert "wrong" not in errors[0]
+    assert errors[1] == errors[2]
+    assert "has yet to be recorded" in errors[1]
+    with RawClient(bob, POSTGRES) as client:
+        assert client.run("call guess(4711)") == [("1",)]
+
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
+    assert trail.take() == failed("guess")
+    with RawClient(ann, POSTGRES) as client:
+        assert client.run("call guess(4711)") == [("1",)]

@@ -109,3 +109,11 @@ def test_a_released_backup_is_checked_by_its_schema_and_then_by_its_steps(releas
     assert new.notes() == NOTES
     new.profiles = new.new_profiles(new.machine, new.database_id)
     assert "step 2 of" in upgrade(new, (*OTHER_DATA, ADDED), status=1)
+
+
+def test_a_step_whose_limit_sqlite_swallows_leaves_the_old_build_serving(site):
+    array = "'[' || replace(hex(zeroblob(100000)), '00', '1,') || '1]'"
+    site.machine.limits = ["session_memory=2MiB"]
+    step = f"create table later as select json_valid({array})"
+    assert "limit session_memory=" in upgrade(site, (*STEPS, step), status=1)
+    assert site.machine.start(site.build) == "serving"

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -65,3 +66,30 @@ def test_no_commit_is_acknowledged_on_a_counter_file_that_was_replaced(sealed):
         shutil.copy(sealed.counter, sealed.directory / "copy").replace(sealed.counter)
         with pytest.raises(sealite.CommitUnknownError, match="replaced"), naming_errors(db):
             db.execute("insert into t values ('would be lost')")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "insert into seen select x from t",
+        "insert into other.seen select x from t",
+        "begin immediate; insert into seen select x from t; commit",
+    ],
+)
+def test_a_temporary_table_keeps_nothing_of_a_commit_that_is_lost(failing, script):
+    instance = failing("fdatasync:error=EIO:delay_enter=1s:when=21")
+    with (
+        contextlib.closing(instance.connect(isolation_level=None)) as reader,
+        contextlib.closing(instance.connect(isolation_level=None, check_same_thread=False)) as db,
+        ThreadPoolExecutor() as pool,
+    ):
+        reader.executescript(
+            "create temp table seen(x); attach ':memory:' as other; create table other.seen(x)"
+        )
+        db.executemany("insert into t values (?)", [(n,) for n in range(10)])
+        lost = pool.submit(db.execute, "insert into t values ('lost')")
+        wait([lost], timeout=0.3)
+        with pytest.raises(sealite.OperationalError, match="a sync failed"):
+            reader.executescript(script)
+        assert lost.exception()
+        assert reader.execute("select * from seen union select * from other.seen").fetchall() == []
