@@ -4,6 +4,8 @@
 #include "server/admin/reply.h"
 #include "server/catalog/audit.h"
 #include "server/catalog/settings.h"
+#include "server/engine/expression_depth.h"
+#include "server/limits/mark.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -211,7 +213,8 @@ sl_status sl_admin_users(sl_request *request) {
 static sl_status define(change *next, const char *definition, sl_procedure *procedure) {
     int code = SQLITE_OK;
     SL_TRY(sl_procedure_parse(definition, procedure));
-    SL_TRY(sl_session_definer(next->session));
+    sl_check_expression_depth(procedure->body, true);
+    SL_TRY(sl_marked() ? sl_marked()->status : sl_session_definer(next->session));
     sqlite3 *db = next->session->definer.db;
     /* SQLite compiles against the schema that it last read, unless it misses something. */
     (void)sqlite3_exec(db, "SELECT 1 FROM sqlite_schema WHERE 0", NULL, NULL, NULL);

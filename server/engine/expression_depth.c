@@ -39,9 +39,18 @@ static size_t depth_of_list(sl_scan *scan) {
     return deepest;
 }
 
-void sl_check_expression_depth(const char *sql) {
+static bool is_trigger(sl_token first) {
+    return sl_token_is(first, "create explain") &&
+           !sl_token_ends_statement(sl_token_find(first, "trigger"));
+}
+
+void sl_check_expression_depth(const char *sql, bool all) {
     if (strnlen(sql, SL_EXPRESSION_DEPTH_MAX) < SL_EXPRESSION_DEPTH_MAX)
         return;
     sl_scan scan = sl_scan_of(sql);
-    (void)sl_meter_has_stack(depth_of_list(&scan) * STACK_BYTES_PER_LEVEL);
+    for (all |= is_trigger(scan.at); scan.at.size > 0 && !sl_token_is(scan.at, "end");) {
+        if (!sl_meter_has_stack(depth_of_list(&scan) * STACK_BYTES_PER_LEVEL) || !all)
+            return;
+        scan = sl_scan_of(sl_token_tail(scan.at));
+    }
 }

@@ -27,7 +27,7 @@ static bool may_compile(sl_session *session, const char *sql, sl_command_kind ki
 
 bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
     sl_handle *own = &session->own;
-    sl_check_expression_depth(sql);
+    sl_check_expression_depth(sql, false);
     const bool done = sl_check_status(session, sl_access_screen(&own->access, sql)) &&
                       sl_check(session, own, sqlite3_prepare_v2(own->db, sql, -1, compiled, tail));
     own->access.screened = (sl_screened){0};

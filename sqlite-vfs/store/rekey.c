@@ -18,8 +18,8 @@ sl_status sl_txn_replace_key(sl_txn *txn, const uint8_t key[SL_KEY_BYTES],
     if (status == SL_FULL && txn->base->tip.sequence == sequence) { /* nothing was committed */
         memcpy(store->key, old_key, SL_KEY_BYTES);
         store->envelope = old_envelope;
-    } else if (status !=
-               SL_OK) { /* a record under the new key must never follow a root under the old */
+    } else if (status != SL_OK) {
+        /* A record under the new key must never follow a root under the old. */
         pthread_mutex_lock(&store->mutex);
         sl_store_halt(store, "a change of key");
         pthread_mutex_unlock(&store->mutex);

@@ -6,6 +6,7 @@ import pytest
 
 import sealite
 from support.memory import STACK_BYTES, stacks
+from support.users import define
 
 
 def chain(depth, select):
@@ -24,6 +25,8 @@ def nested(times, form):
 
 TOO_DEEP = {
     "collations": "select 1" + " collate nocase" * 100_000,
+    "in a trigger": "begin; create table d(x); create trigger g after insert on d begin select 1;"
+    f"select random(){(' isnull' * 990 + ' collate nocase') * 200}; end; insert into d values (1)",
     "collated tests": "select random()" + (" isnull" * 990 + " collate nocase") * 9,
     "collated sums": nested(9, "(@) collate nocase"),
     "vectors": nested(9, "((@, 1) = (1, 1))"),
@@ -69,6 +72,11 @@ def test_too_deep(db, name):
     with pytest.raises(sealite.Error, match="limit stack_size=") as error:
         db.executescript(TOO_DEEP[name])
     assert error.value.sqlstate == "54001"
+
+
+def test_too_deep_in_a_procedure(shared_instance):
+    with pytest.raises(sealite.Error, match="limit stack_size="):
+        define(shared_instance, f"deep() AS select 1; select 1{' collate nocase' * 60_000}")
 
 
 @pytest.mark.parametrize("steps", [10_000, 100_000])
