@@ -93,7 +93,7 @@ const sim_statement sim_statements[] = {
     {1, SIM_CHANGE, .sql = "DELETE FROM notes WHERE notes MATCH 'w' || $1", .tally = "FTS5"},
     /* Unless `notes` is read first, SQLite checks it against what the connection last saw of it. */
     {3, SIM_QUERY,
-     .sql = "SELECT * FROM pragma_integrity_check WHERE (SELECT count(*) FROM notes) >= 0",
+     .sql = "SELECT (SELECT count(*) FROM notes), (SELECT * FROM pragma_integrity_check)",
      .tally = "integrity_check"},
 
     /* The schema. */
