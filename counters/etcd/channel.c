@@ -8,6 +8,7 @@
 #include <mbedtls/net_sockets.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -52,12 +53,15 @@ static int wait_ms(const sl_etcd_channel *channel) {
     return (int)SL_MAX(1, SL_MIN(left_ms, SL_REGISTER_TIMEOUT_MS));
 }
 
+/* A failure shows at the read that follows each write. That read may also find the reason: under
+ * TLS 1.3 etcd refuses a certificate, and hangs up, while we are still sending. */
 static int on_send(void *context, const unsigned char *data, size_t size) {
     const sl_etcd_channel *channel = context;
     const bool held = sl_tls_hold_store(false);
-    const sl_status status = sl_socket_send(channel->fd, data, size);
+    if (sl_socket_send(channel->fd, data, size) != SL_OK)
+        (void)shutdown(channel->fd, SHUT_RDWR);
     sl_tls_hold_store(held);
-    return status == SL_OK ? (int)size : MBEDTLS_ERR_NET_SEND_FAILED;
+    return (int)size;
 }
 
 static int on_receive(void *context, unsigned char *out, size_t size) {
@@ -169,7 +173,6 @@ static sl_status fail_tls(int error) {
         return sl_fail(SL_IO, "it did not answer in time");
     case 0:
     case MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY:
-    case MBEDTLS_ERR_NET_SEND_FAILED:
     case MBEDTLS_ERR_NET_RECV_FAILED:
         return sl_fail(SL_IO, "the connection was lost");
     case MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE:

@@ -152,3 +152,8 @@ def test_etcd_is_reached_by_tls_13_while_clients_shake_hands(
                 list(pool.map(instance.sql, ["insert into t values (1)"] * 8))
             assert instance.sql("select count(*) from t") == [(8,)]
             assert proxy.connections > before + 1
+
+        # Under TLS 1.3 a refusal arrives while the client is still sending.
+        proxy.tls.verify_mode = ssl.CERT_REQUIRED
+        assert instance.try_start("--counter", f"etcd://{proxy.address}") == 13
+        assert "it refused TLS" in instance.log
