@@ -24,6 +24,11 @@ struct sl_tls {
     /* mbedTLS reads a record's header and body apart, and each call would leave the enclave. */
     sl_reader unread;
     uint8_t received[16384];
+
+    /* Likewise the records of one reply are gathered. There is room for two of the largest. */
+    bool more; /* another follows the one that is being written */
+    size_t unsent_bytes;
+    uint8_t unsent[2 * (MBEDTLS_SSL_OUT_CONTENT_LEN + 512)];
 };
 
 /* mbedTLS's ChaCha20 is faster than its AES-GCM. */
@@ -51,10 +56,16 @@ sl_status sl_tls_init(void) {
 }
 
 static int on_send(void *context, const unsigned char *data, size_t size) {
-    const sl_tls *tls = context;
+    sl_tls *tls = context;
+    size = SL_MIN(size, sizeof tls->unsent - tls->unsent_bytes);
+    memcpy(tls->unsent + tls->unsent_bytes, data, size);
+    tls->unsent_bytes += size;
+    if (tls->more && tls->unsent_bytes <= sizeof tls->unsent / 2)
+        return (int)size;
     const bool held = sl_tls_hold_store(false);
-    const sl_status status = sl_socket_send(tls->fd, data, size);
+    const sl_status status = sl_socket_send(tls->fd, tls->unsent, tls->unsent_bytes);
     sl_tls_hold_store(held);
+    tls->unsent_bytes = 0;
     return status == SL_OK ? (int)size : MBEDTLS_ERR_NET_SEND_FAILED;
 }
 
@@ -176,9 +187,9 @@ sl_status sl_tls_receive(sl_tls *tls, void *out, size_t size) {
 sl_status sl_tls_send(sl_tls *tls, const void *data, size_t size) {
     for (size_t total = 0; total < size;) {
         const size_t left = size - total;
-        const int done =
-            mbedtls_ssl_write(&tls->ssl, (const uint8_t *)data + total,
-                              left > LAST_RECORD_BYTES ? left - LAST_RECORD_BYTES : left);
+        tls->more = left > LAST_RECORD_BYTES;
+        const int done = mbedtls_ssl_write(&tls->ssl, (const uint8_t *)data + total,
+                                           tls->more ? left - LAST_RECORD_BYTES : left);
         if (done <= 0)
             return sl_fail(SL_IO, "the connection was lost");
         total += (size_t)done;

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import socket
 import ssl
 import subprocess
@@ -15,6 +16,7 @@ from sealite import _messages
 from sealite._channel import _tls_context
 from sealite_manifest.libraries import shared_libraries
 from support import BUILD
+from support.builds import traced_server
 from support.etcd import Cluster
 from support.etcd_proxy import Proxy
 from support.instance import Instance
@@ -157,3 +159,15 @@ def test_etcd_is_reached_by_tls_13_while_clients_shake_hands(
         proxy.tls.verify_mode = ssl.CERT_REQUIRED
         assert instance.try_start("--counter", f"etcd://{proxy.address}") == 13
         assert "it refused TLS" in instance.log
+
+
+def test_the_records_of_a_reply_leave_in_one_call(make_instance, tmp_path):
+    """Each call would leave the enclave."""
+    instance, trace = make_instance(), tmp_path / "trace"
+    instance.env = {
+        "SEALITE_SERVER": traced_server(tmp_path / "server", trace),
+        "STRACE_OPTIONS": "-e trace=sendto",
+    }
+    with instance.start():
+        instance.sql("select zeroblob(20000)")
+    assert max(map(int, re.findall(r"= (\d+)$", trace.read_text(), re.MULTILINE))) > 20000
