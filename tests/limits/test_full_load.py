@@ -58,3 +58,5 @@ def test_every_seat_taken_and_all_memory_used(tmp_path, runtime):
     print(f"\nMiB: heap {heap_bytes // MIB}, all else {fixed_bytes // MIB}")
     assert 960 * MIB < heap_bytes < HEAP_BYTES
     assert fixed_bytes + HEAP_BYTES < ENCLAVE_BYTES
+    # Gramine places the program at random before it sets the heap aside, in one piece.
+    assert 2 * HEAP_BYTES + idle_bytes + THREADS * GRAMINE_THREAD_BYTES < ENCLAVE_BYTES
