@@ -213,6 +213,7 @@ static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) 
     sl_session *session = run->session;
     if (!look_up(run, portal->sql) || !bind_arguments(run, portal->compiled))
         return false;
+    sl_meter_set_aside(!sl_user_writes_all(&session->user)); /* the arguments' copies too */
     bool writes = false;
     for (unsigned i = 0; i < run->procedure->statement_count; i++)
         writes |= !sqlite3_stmt_readonly(run->procedure->statements[i]);

@@ -138,7 +138,7 @@ bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_
     session->own.hint.terms.due = of_rows;
     portal->rows = 0;
     sqlite3_stmt *guard = NULL;
-    const bool done = (!writes || !of_rows || sl_guard_write(session, &guard)) &&
+    const bool done = (!of_rows || (writes ? sl_guard_write : sl_guard_read)(session, &guard)) &&
                       step_through(session, portal, max_rows, describe, code);
     /* A reset keeps a statement's changes, which is safe only in a transaction that now fails. */
     const bool fails =

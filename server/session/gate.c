@@ -102,6 +102,8 @@ sl_status sl_gate(sl_session *session, sl_urgency urgency) {
         sl_restore_message(sl_marked()->message);
         return sl_marked()->status;
     }
+    if (state == SL_TX_NONE)
+        sl_record_late_traces(session);
 
     if (!holds) {
         if (urgency == SL_SEND_NOW || outbox->held || sl_wire_is_due(wire))

@@ -12,15 +12,22 @@ static bool has_like(const char *sql) {
     return false;
 }
 
-static bool guard_like(sl_session *session, const char *procedure, sqlite3_stmt **query) {
-    static const char sql[] = "SELECT 'a' NOT LIKE 'A', coalesce(group_concat(sql, char(10)), '') "
-                              "FROM main.sqlite_schema";
+/* An entry of the schema may end in a comment that is still open. */
+#define LIKE_QUERY                                                                 \
+    "SELECT 'a' NOT LIKE 'A', coalesce(group_concat(sql, char(10) || '*/ '), '') " \
+    "FROM main.sqlite_schema s"
+#define WITH_VIRTUAL_COLUMNS                  \
+    " WHERE type = 'table' AND rootpage AND " \
+    "EXISTS (SELECT 1 FROM main.pragma_table_xinfo(s.name, 'main') WHERE hidden = 2)"
+
+static bool guard_like(sl_session *session, const char *sql, bool writes, const char *procedure,
+                       sqlite3_stmt **query) {
     sl_handle *own = &session->own;
     if (!own->access.like_was_set)
         return true;
     if (!sl_check(session, own, sqlite3_prepare_v2(own->db, sql, -1, query, NULL)))
         return false;
-    own->hint.will_write = !*procedure; /* the write that follows will be on this snapshot */
+    own->hint.will_write = writes; /* the write that follows will be on this snapshot */
     const int code = sqlite3_step(*query);
     own->hint.will_write = false;
     const char *schema = code == SQLITE_ROW ? (const char *)sqlite3_column_text(*query, 1) : "";
@@ -36,7 +43,13 @@ static bool guard_like(sl_session *session, const char *procedure, sqlite3_stmt 
 bool sl_guard_write(sl_session *session, sqlite3_stmt **guard) {
     const sl_user *user = &session->user;
     return user->role == SL_ROLE_OWNER || !sl_user_writes_any(user) ||
-           guard_like(session, "", guard);
+           guard_like(session, LIKE_QUERY, true, "", guard);
+}
+
+/* A column that is computed as it is read could tell of one that the user may not read. */
+bool sl_guard_read(sl_session *session, sqlite3_stmt **guard) {
+    return sl_user_reads_all(&session->user) ||
+           guard_like(session, LIKE_QUERY WITH_VIRTUAL_COLUMNS, false, "", guard);
 }
 
 static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt **query) {
@@ -64,8 +77,8 @@ static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt
 
 bool sl_guard_procedure(sl_session *session, const char *body) {
     sqlite3_stmt *queries[2] = {0};
-    const bool safe =
-        guard_like(session, body, &queries[0]) && guard_names(session, body, &queries[1]);
+    const bool safe = guard_like(session, LIKE_QUERY, false, body, &queries[0]) &&
+                      guard_names(session, body, &queries[1]);
     sqlite3_finalize(queries[0]);
     sqlite3_finalize(queries[1]);
     return safe;

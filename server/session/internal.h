@@ -112,11 +112,15 @@ void sl_assert_transaction(const sl_session *session);
  * and is for the caller to finalize once the statement has run, or if a transaction keeps that. */
 SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
 
+/* Likewise, before one that only reads rows. */
+SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
+
 /* Call it before a procedure runs on the session's own handle. */
 SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
 
-/* traces.c: returns once the session's traces are anchored, unless it has the turn itself. */
-SL_RESULT sl_record_traces(sl_session *session);
+/* traces.c: for calls that failed inside a transaction that is now over. Their caller may read
+ * everything, so nothing need be withheld if they cannot be recorded yet. */
+void sl_record_late_traces(sl_session *session);
 
 /* Ends an audited call that was a transaction of its own. Returns whether it is still `done`. */
 SL_MUST_USE bool sl_leave_trace(sl_session *session, const char *procedure, bool done,

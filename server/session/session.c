@@ -36,13 +36,6 @@ static void conclude(sl_session *session, sl_urgency urgency) {
     session->wire->broken |= sl_gate(session, urgency) != SL_OK;
 }
 
-/* The traces of calls that failed inside the client's transaction. Its user may read everything,
- * so nothing need be withheld if they cannot be recorded yet. */
-static void record_late_traces(sl_session *session) {
-    if (session->traces.size > 0)
-        sl_ignore(sl_record_traces(session));
-}
-
 static void close_portals(sl_session *session) {
     while (sl_names_first(&session->portals))
         sl_portal_close(session, sl_names_first(&session->portals));
@@ -60,8 +53,6 @@ static void put_ready(sl_session *session) {
     if (session->native)
         sl_portal_close(session, sl_names_find(&session->portals, ""));
     sl_mark_clear(); /* every answer has been given before they were closed */
-    if (state == SL_TX_NONE)
-        record_late_traces(session);
     /* The position counts everybody's commits. */
     if (session->native && session->store && sl_user_has_sql(&session->user))
         report_position(session);
@@ -200,7 +191,7 @@ void sl_session_end(sl_session *session) {
     sqlite3_close(session->definer.db);
     session->own.db = session->definer.db = NULL;
     session->transaction = (sl_transaction){0};
-    record_late_traces(session);
+    sl_record_late_traces(session);
     sl_withdraw(session);
     sl_forget_error(session);
     sl_mark_clear();

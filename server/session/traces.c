@@ -19,7 +19,8 @@ static sl_status append(const sl_session *session, sl_txn *txn, sl_reader names)
     return SL_OK;
 }
 
-sl_status sl_record_traces(sl_session *session) {
+/* Returns once they are anchored, unless the session has the turn itself. */
+static sl_status record(sl_session *session) {
     sl_writer *traces = &session->traces;
     if (traces->failed)
         return sl_fail_nomem();
@@ -50,7 +51,7 @@ bool sl_leave_trace(sl_session *session, const char *procedure, bool done, bool 
     const size_t earlier = session->traces.size;
     if (!done)
         sl_put_string(&session->traces, procedure);
-    sl_status status = sl_record_traces(session);
+    sl_status status = record(session);
     if (status == SL_OK)
         return done;
     if (status != SL_COMMIT_UNKNOWN &&
@@ -63,4 +64,9 @@ bool sl_leave_trace(sl_session *session, const char *procedure, bool done, bool 
     }
     sl_forget_error(session);
     return sl_refuse_status(session, status);
+}
+
+void sl_record_late_traces(sl_session *session) {
+    if (session->traces.size > 0)
+        sl_ignore(record(session));
 }

@@ -199,3 +199,23 @@ def test_it_cannot_reach_other_sessions_past_an_open_cursor(make_instance, conne
         cursor.close()
         reader.execute(ON)
         assert reader.execute("select 'a' like 'A'").fetchall() == [(0,)]
+
+
+def test_a_comment_that_is_never_closed_hides_no_later_entry(owner, writer):
+    owner.execute("create table commented(x)")
+    owner.execute("create index open on commented(x) /* never closed")
+    owner.executescript(CHECKED)
+    with RawClient(writer, POSTGRES) as client, not_authorized():
+        client.run(f"{ON}; insert into names values ('ADMIN')")
+    owner.execute("drop table commented")
+
+
+def test_a_generated_column_tells_no_more_than_it_says(server, owner):
+    owner.executescript(f"{CHECKED} insert into names values ('Ada')")
+    with RawClient(add_user(server, "reader", "grants", "select:names"), POSTGRES) as client:
+        assert client.run(f"{ON}; select name like 'a%' from names") == [("0",)]
+    owner.execute("alter table names add column early as (name like 'a%')")
+    with RawClient(add_user(server, "reader", "grants", "select:names.early"), POSTGRES) as client:
+        assert client.run("select early from names") == [("1",)]
+        with not_authorized():
+            client.run(f"{ON}; select early from names")

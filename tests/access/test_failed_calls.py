@@ -184,6 +184,15 @@ def test_a_writers_transaction_does_not_hide_it(server, trail, before):
         assert trail.take() == failed("guess", "eve")
 
 
+@pytest.mark.parametrize("settings", [NATIVE, ATOMIC], ids=["native", "atomic"])
+def test_nor_does_one_that_follows_at_once(server, trail, settings):
+    with RawClient(add_user(server, "eve", "read-write"), settings) as client:
+        trail.take()
+        assert client.ask("begin; call guess(1)").error.sqlstate == "P0001"
+        client.ask(f"rollback; {TRY} begin").check()
+        assert trail.take() == failed("guess", "eve")
+
+
 def test_the_definition_is_kept_as_written_and_can_be_replaced(server, ann, trail):
     asking = "changing() AUDIT FAILURES AS select refuse('no')"
     with RawClient(ann, NATIVE) as client, Admin(server.profile) as admin:

@@ -50,3 +50,17 @@ def test_by_earlier_replies_that_wait_for_their_padding(limited, earlier):
             client.exchange(request + last + runs + m.SYNC)
         counts.append(len(limited.sql("delete from draws returning n")))
     assert 0 < counts[0] == counts[1]
+
+
+def test_by_an_argument_that_each_statement_holds(limited):
+    ann = caller(limited.limit(session_memory="8MiB"))
+    checks = "select 1 where :note is null;" * 3
+    define(
+        limited,
+        f"noted(note TEXT, n INTEGER) AS {checks} insert into draws values (:n);"
+        "select length(zeroblob(:n) || '')",
+    )
+    db = limited.session(ann)
+    for size in 10, 1_500_000:
+        db.execute("call noted(?, ?)", ("x" * 1_800_000, size))
+    assert limited.sql("select * from draws") == [(10,), (1_500_000,)]
