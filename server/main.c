@@ -23,6 +23,7 @@
 #define DATA_DIRECTORY "data"
 #define HEAP_STEP_BYTES (1 << 20)
 #define HEAP_TRIM_BYTES (16 << 20)
+#define FAST_BYTES_MAX 160 /* the largest pieces that glibc can free without the heap's lock */
 #define EXIT_USAGE 2
 
 typedef struct {
@@ -134,6 +135,7 @@ static sl_status run(server *self, const char *platform_kind) {
 static void use_one_heap(void) {
     (void)mallopt(M_ARENA_MAX, 1);
     (void)mallopt(M_MMAP_MAX, 0);
+    (void)mallopt(M_MXFAST, FAST_BYTES_MAX);
     (void)mallopt(M_TOP_PAD, HEAP_STEP_BYTES);
     (void)mallopt(M_TRIM_THRESHOLD, HEAP_TRIM_BYTES);
 }
