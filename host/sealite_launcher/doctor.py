@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,11 @@ from pathlib import Path
 from sealite_manifest import libraries
 from sealite_manifest.build import Build
 from sealite_manifest.inputs import sha256
-from sealite_manifest.runtime import NATIVE, SGX, Installation
+from sealite_manifest.runtime import APPLICATION, NATIVE, SGX, Installation
 
 _GRAMINE = "1.9"
-_ENCLAVE_MIB = 4096  # The manifest's sgx.enclave_size.
+_ENCLAVE_MIB = 4096  # The sgx.enclave_size of the manifest's template.
+_UNIT_BYTES = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 _LOWEST_ENCLAVE_ADDRESS = 0x10000
 _CPU_FLAGS = ("sgx", "sgx_lc", "fsgsbase", "aes", "pclmulqdq", "avx2", "fma", "xsave", "rdrand")
 _LIBRARY_DIRECTORIES = ("usr/lib/x86_64-linux-gnu", "usr/lib64", "usr/lib", "usr/local/lib")
@@ -46,7 +48,7 @@ def examine(root: Path, build: Build | None) -> Iterator[Finding]:
         yield _driver(root)
         yield _provisioning(root)
         yield _mapping(root)
-        yield _enclave_memory(root)
+        yield _enclave_memory(root, _enclave_mib(build))
         yield _aesm(root)
         yield _ecdsa_plugin(root)
         yield _quote_provider(root)
@@ -119,14 +121,25 @@ def _mapping(root: Path) -> Finding:
     return Finding("Mapping", "neither noexec on /dev nor vm.mmap_min_addr is in the way")
 
 
-def _enclave_memory(root: Path) -> Finding:
+def _enclave_mib(build: Build | None) -> int:
+    """A manifest that cannot be read is for `_files` to report."""
+    text = _read(build.directory / f"{APPLICATION}.manifest") if build else ""
+    try:
+        size = tomllib.loads(text)["sgx"]["enclave_size"].upper()
+        number = size.rstrip("KMG")
+        return int(number) * _UNIT_BYTES[size.removeprefix(number)] >> 20
+    except (KeyError, ValueError):
+        return _ENCLAVE_MIB
+
+
+def _enclave_memory(root: Path, enclave_mib: int) -> Finding:
     sizes = [_read(path) for path in root.glob("sys/devices/system/node/*/x86/sgx_total_bytes")]
     if not sizes:
         step = "Run Gramine's is-sgx-available to see it."
         return Finding("EPC", "the kernel does not tell its size", step, needed=False)
     mebibytes = sum(int(size or 0) for size in sizes) >> 20
-    if mebibytes < _ENCLAVE_MIB:
-        text = f"{mebibytes} MiB, for an enclave of {_ENCLAVE_MIB} MiB"
+    if mebibytes < enclave_mib:
+        text = f"{mebibytes} MiB, for an enclave of {enclave_mib} MiB"
         step = "Raise the firmware's enclave memory (PRMRR) size, or expect slow paging."
         return Finding("EPC", text, step, needed=mebibytes == 0)
     return Finding("EPC", f"{mebibytes} MiB")

@@ -24,8 +24,8 @@ READY = {
     "proc/sys/vm/mmap_min_addr": "65536\n",
     "dev/sgx_enclave": "",
     "dev/sgx_provision": "",
-    EPC: f"{1 << 30}\n",
-    EPC.replace("node0", "node1"): f"{1 << 30}\n",
+    EPC: f"{2 << 30}\n",
+    EPC.replace("node0", "node1"): f"{2 << 30}\n",
     "etc/aesmd.conf": "",
     "run/aesmd/aesm.socket": "",
     f"{BUNDLES}/libecdsa_quote_service_bundle.so": "",
@@ -59,7 +59,7 @@ FAULTS = {
     "no-provision": ({"dev/sgx_provision": None}, "warning", "available to aesmd"),
     "noexec": ({"proc/mounts": "udev /dev devtmpfs rw,noexec 0 0"}, "missing", "remount,exec"),
     "min-addr": ({"proc/sys/vm/mmap_min_addr": "131072"}, "missing", "mmap_min_addr=65536"),
-    "small-epc": ({EPC: "0"}, "warning", "1024 MiB"),
+    "small-epc": ({EPC: "0"}, "warning", "2048 MiB, for an enclave of 4096 MiB"),
     "no-epc": (dict.fromkeys(NO_EPC, "0"), "missing", "PRMRR"),
     "unknown-epc": (NO_EPC, "warning", "is-sgx-available"),
     "aesm-stopped": ({"run/aesmd/aesm.socket": None}, "missing", "--now aesmd"),
@@ -156,6 +156,20 @@ def test_a_build_asks_for_its_own_gramine_and_tpm(deployment, tmp_path):
     assert complaints(report) == ["missing"] * 3
     for text in ("Install Gramine 1.9 (f)", "under the same prefix", "/dev/tpmrm0 does not exist"):
         assert text in report
+
+
+def test_the_enclave_is_as_large_as_its_build_says(deployment, tmp_path):
+    build = deployment.build(deployment.charter("alice"))
+    record = build / "build.toml"
+    text = record.read_text().replace('"native"', '"gramine-sgx"')
+    record.write_text(text.replace("[inputs]", '[inputs]\ngramine = "1.9 (0d1a4b)"'))
+    root = make_root(tmp_path / "root", {EPC: "0"})
+    for size, finding in (
+        ("2G", "ok       EPC: 2048 MiB\n"),
+        ("8192M", "warning  EPC: 2048 MiB, for an enclave of 8192 MiB\n"),
+    ):
+        (build / "sealite.manifest").write_text(f'[sgx]\nenclave_size = "{size}"\n')
+        assert finding in examine(root, build, status=0)
 
 
 @pytest.mark.skipif(not shutil.which("gramine-direct"), reason="gramine-direct is not on PATH")
