@@ -5,6 +5,7 @@ import errno
 import json
 import os
 import resource
+import shutil
 from unittest import mock
 
 import pytest
@@ -13,7 +14,7 @@ import sealite
 from sealite_launcher.monitoring.disk import Disk
 from support.command import wait_until
 from support.deployment import sealite_here
-from support.limited import Limited, get
+from support.limited import Limited, get, samples
 from support.parties import NOTES, Parties
 from support.site import ROWS, Site, full_disk
 from support.small_disk import small_disk
@@ -24,6 +25,7 @@ INSERT = "insert into t values (randomblob(100000))"
 COUNT = "select count(*) from t"
 SORT = "select count(*) from (select randomblob(1000) r from generate_series(1, 9000) order by r)"
 FULL = "the disk is full"
+ORDINARY_REPORT = {"memory_bytes": 0}
 
 
 @pytest.fixture
@@ -88,6 +90,53 @@ def test_the_database_fills_the_disk(server, disk):
     assert (server.log.count(FULL), server.log.count("can be written again")) == (1, 1)
     server.kill()
     assert server.limit().sql(COUNT) == [(rows + 1,)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [[], pytest.param(["--oblivious"], marks=pytest.mark.long)],
+    ids=["ordinary", "oblivious"],
+)
+def test_one_statement_that_is_too_large_is_not_a_full_disk(server, disk, options):
+    db = server.limit(*options).session()
+    db.execute("create table t(x)")
+    disk.fill(leaving=16 * MIB)
+    with no_room():
+        db.execute("insert into t select randomblob(100000) from generate_series(1, 200)")
+    wait_until(lambda: server.metric("failed_writes_total"), "a report")
+    await_health(server, "healthy")  # A load balancer sends no commit until then.
+    db.execute(INSERT)
+
+
+def test_a_reader_whose_sorts_keep_failing_does_not_make_it_unhealthy(server, disk, tmp_path):
+    server.limit(report_time="300ms")
+    server.command("user", "add", "reader", "--role=read-only", "--output", tmp_path / "r.toml")
+    reader = server.session(tmp_path / "r.toml")
+    disk.fill(leaving=6 * MIB)
+    counts = [server.metric("failed_writes_total")]
+
+    def healthy_in_a_report_of_new_failures():
+        with no_room():
+            reader.execute(SORT).fetchall()
+        now = samples(get(server, "/metrics")[1])
+        counts.append(now.get("sealite_failed_writes_total"))
+        return counts[-1] and counts[-1] != counts[-2] and now["sealite_healthy"]
+
+    wait_until(healthy_in_a_report_of_new_failures, "health")
+    server.sql("create table t(x)")
+
+
+def test_status_names_a_disk_that_has_no_room_for_its_file(server, disk):
+    """The first release removes the file when it stops."""
+    server.limit().sql("create table t(x)")
+    assert server.stop() == 0
+    (server.directory / "status.json").unlink()
+    disk.fill(leaving=1)
+    server.limit()
+    assert FULL in sealite_here("status", server.directory, status=1)
+    disk.make_room()
+    wait_until((server.directory / "status.json").read_bytes, "the file")
+    await_health(server, "healthy")
 
 
 def test_a_restart_serves_reads(server, disk):
@@ -204,11 +253,33 @@ def test_a_quota_is_found_by_trying(tmp_path):
     """The free space does not show one. Setting one up takes root, so the call is replaced."""
     for name in "root", "blocks":
         (tmp_path / name).touch()
-    disk, report = Disk(tmp_path), {"failed_writes": 1}
+    disk, report = Disk(tmp_path), ORDINARY_REPORT | {"failed_writes": 1}
     quota = OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
     with mock.patch("os.posix_fallocate", side_effect=quota):
         assert disk.look({})[1] is None
         for _ in range(2):
             assert "quota exceeded" in disk.look(report)[1]
     assert disk.look(report)[1] is None
-    assert "has just failed" in disk.look({"failed_writes": 2})[1]
+    assert disk.look(report | {"failed_writes": 2})[1] is None
+    assert "has just failed" in disk.look({"failed_writes": 3})[1]  # An oblivious server's.
+
+
+@pytest.mark.parametrize(
+    ("report", "too_little_mib", "enough_mib"),
+    [(ORDINARY_REPORT, 16, 40), ({}, 1024, 1600)],
+    ids=["checkpoint", "shuffle"],
+)
+def test_a_large_database_needs_room_for_its_upkeep(tmp_path, report, too_little_mib, enough_mib):
+    """The smallest statement may need that, and would fail again and again."""
+    (tmp_path / "root").touch()
+    with (tmp_path / "blocks").open("wb") as blocks:
+        blocks.truncate(1024 * MIB)
+    disk, usage = Disk(tmp_path), shutil.disk_usage(tmp_path)
+
+    def problem(free_mib, failed_end):
+        with mock.patch("shutil.disk_usage", return_value=usage._replace(free=free_mib * MIB)):
+            return disk.look(report | {"failed_end": failed_end})[1]
+
+    assert problem(too_little_mib, 0) is None
+    assert FULL in problem(too_little_mib, 1 << 40)
+    assert problem(enough_mib, 1 << 40) is None

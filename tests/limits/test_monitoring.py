@@ -9,7 +9,7 @@ import time
 import pytest
 
 import sealite
-from sealite_launcher.monitoring.status import Status
+from sealite_launcher.monitoring.status import Status, read_status, status_file
 from support import CHECKOUT
 from support.command import wait_until
 from support.deployment import sealite_here
@@ -120,7 +120,8 @@ def test_sizes_and_the_age_of_the_last_backup(tmp_path, runtime):
 
         saved = server.directory / "status.json"
         facts = json.loads(saved.read_text())
-        saved.write_text(json.dumps(facts | {"backed_up_at": facts["backed_up_at"] - 3600}))
+        facts["numbers"]["backed_up_at"] -= 3600
+        saved.write_text(json.dumps(facts))
         server.limit()
         assert 3600 <= server.metric("last_backup_age_seconds") <= time.time() - began + 3600
         check_text_format(text := get(server, "/metrics")[1])
@@ -202,3 +203,18 @@ def test_no_name_value_or_error_reaches_the_operator(limited):
     assert limited.stop() == 0
     for text in *seen, limited.log:
         assert not re.search(f"canary|{b'canary'.hex()}|constraint|syntax|authorized", text)
+
+
+@pytest.mark.parametrize(
+    ("fault", "disk_problem", "released_fault"),
+    [(0, None, 0), (0, "the disk is full", 1), (13, "the disk is full", 13)],
+)
+def test_the_first_release_can_read_the_status_file(tmp_path, fault, disk_problem, released_fault):
+    """Its `sealite status` refuses any other field, and knows of no trouble but `fault`."""
+    written = Status("serving", 5432, time.time(), {"fault": fault}, disk_problem, time.time())
+    with status_file(tmp_path) as save:
+        save(written)
+        facts = json.loads((tmp_path / "status.json").read_text())
+        assert facts.keys() == {"state", "port", "reported_at", "numbers"}
+        assert facts["numbers"]["fault"] == released_fault
+        assert read_status(tmp_path) == written

@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sealite.errors import (
@@ -17,6 +17,7 @@ from sealite.errors import (
     SupersededError,
 )
 from sealite_launcher.locks import locked
+from sealite_launcher.monitoring.disk import is_full
 
 _FILE = "status.json"
 _FILE_BYTES = 4096  # Padded, so that one write replaces it, and needs no space on a full disk.
@@ -30,6 +31,7 @@ _STATE_PROBLEMS = {
     "stopping": (1, "the server is shutting down"),
     "empty": (LockedError.exit_status, "there is no database yet; an owner must create one"),
     "locked": (LockedError.exit_status, "the database is locked; its owners must unlock it"),
+    "unknown": (1, f"the disk is full, so the launcher cannot write {_FILE}; free some space"),
 }
 _FAULTS = {
     CounterError.exit_status: "the counter does not answer; make it available",
@@ -69,6 +71,31 @@ class Status:
         return (1, self.disk_problem) if self.disk_problem else (0, "healthy")
 
 
+def _encode(status: Status) -> bytes:
+    """The first release's `sealite status` takes only these four fields, so the rest go among the
+    numbers. It prints none whose name starts with `fault`, and judges health by `fault` alone."""
+    numbers: dict[str, object] = dict(status.numbers)
+    if status.disk_problem:
+        fault = status.numbers.get("fault", 0)
+        numbers |= {"fault": fault or 1, "fault.server": fault, "fault.disk": status.disk_problem}
+    if status.backed_up_at is not None:
+        numbers["backed_up_at"] = status.backed_up_at
+    fields = {"state": status.state, "port": status.port, "reported_at": status.reported_at}
+    return json.dumps({**fields, "numbers": numbers}).ljust(_FILE_BYTES).encode()
+
+
+def _decode(saved: bytes) -> Status:
+    """Raises KeyError, TypeError or ValueError for anything but a whole status."""
+    fields = json.loads(saved)
+    numbers = dict(fields["numbers"])
+    if disk_problem := numbers.pop("fault.disk", None):
+        numbers["fault"] = numbers.pop("fault.server")
+    backed_up_at = float(numbers.pop("backed_up_at")) if "backed_up_at" in numbers else None
+    return Status(
+        fields["state"], fields["port"], fields["reported_at"], numbers, disk_problem, backed_up_at
+    )
+
+
 @contextlib.contextmanager
 def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
     """Gives a function that saves a status. The file's lock shows that the launcher lives.
@@ -80,7 +107,7 @@ def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
 
     def save(status: Status) -> None:
         with contextlib.suppress(OSError):  # No reason to stop serving. Readers see its age.
-            os.pwrite(descriptor, json.dumps(asdict(status)).ljust(_FILE_BYTES).encode(), 0)
+            os.pwrite(descriptor, _encode(status), 0)
 
     try:
         save(lasting_status(directory, "starting"))
@@ -93,8 +120,7 @@ def status_file(directory: Path) -> Iterator[Callable[[Status], None]]:
 def lasting_status(directory: Path, state: str) -> Status:
     """A status with nothing but what outlasts a server: the time of the last backup."""
     try:
-        saved = json.loads((directory / _FILE).read_bytes())
-        return Status(state, backed_up_at=float(saved["backed_up_at"]))
+        return Status(state, backed_up_at=_decode((directory / _FILE).read_bytes()).backed_up_at)
     except (FileNotFoundError, KeyError, TypeError, ValueError):
         return Status(state)
 
@@ -113,7 +139,8 @@ def read_status(directory: Path) -> Status:
         except FileNotFoundError:
             return Status("stopped")
         except BlockingIOError:
-            with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
-                return Status(**json.loads(path.read_bytes()))
+            with contextlib.suppress(FileNotFoundError, KeyError, TypeError, ValueError):
+                saved = path.read_bytes()
+                return Status("unknown") if not saved and is_full(directory) else _decode(saved)
         time.sleep(_READ_RETRY_S)  # It was being written.
     raise OperationalError(f"{path} holds no status; check that its disk has space")
