@@ -32,6 +32,8 @@ class SessionState:
     position: str = ""
     transfer_bytes: int = 0
     """The size of the latest download."""
+    padded: bool = False
+    """Whether any reply had padding, as each does from a server of an oblivious database."""
 
 
 @dataclass
@@ -108,6 +110,8 @@ class Decoder:
                     state.position = value.decode()
                 elif name == b"sealite.transfer_bytes":
                     state.transfer_bytes = int(value)
+                elif name == b"sealite.padding":
+                    state.padded = True
             case b"T":
                 reply.columns, reply.declared_types = _columns(body)
             case b"n":

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 from sealite import admin
@@ -62,8 +63,10 @@ def run(options: argparse.Namespace) -> int:
     file, measurement = chosen_profile_file(options), measurement_of(options.build, options)
     credentials = chosen_credentials(options)
     if options.wait:
-        if Path(options.build).is_dir():
-            _check_charter(Path(options.build), Profile.load(file))
+        build, check = Path(options.build), None
+        if build.is_dir():
+            _check_owner(build, Profile.load(file))
+            check = partial(_check_charter, build)
         old = options.old_identity
         approval = admin.WaitingUpgrade(
             file,
@@ -71,6 +74,7 @@ def run(options: argparse.Namespace) -> int:
             options.old_recovery_keys,
             credentials,
             old_identity=old and identity_in(old.parent, old.name),
+            check=check,
         )
         outcome = _wait(approval, measurement, options.interval or 1.0)
     else:
@@ -81,7 +85,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _check_charter(build: Path, profile: Profile) -> None:
+def _check_owner(build: Path, profile: Profile) -> None:
     """The new build turns away an owner whom it does not know, and by then the server is down."""
     from sealite_manifest.charter import Charter, Owner
 
@@ -90,6 +94,32 @@ def _check_charter(build: Path, profile: Profile) -> None:
         raise ConfigurationError(
             f"the charter of {build} has no owner with the profile's key and recovery key; put "
             "that charter's keys in the profile, or leave the upgrade to its owners"
+        )
+
+
+def _check_charter(build: Path, old: admin.Charter) -> None:
+    """Refuses a build that could never take over, as far as the old one tells of its charter."""
+    from sealite_manifest.charter import Charter
+
+    new = Charter.load(build / "charter.toml")
+    if (new.oblivious is not None) != old.oblivious:
+        contrast = "is oblivious, but the database is not"
+        if old.oblivious:
+            contrast = "is not oblivious, but the database is"
+        raise ConfigurationError(
+            f"the charter of {build} {contrast}; use a charter of the same mode, and change the "
+            "mode by an export and an import"
+        )
+    if new.counter.kind != old.counter:
+        raise ConfigurationError(
+            f"the charter of {build} pins a counter of the kind {new.counter.kind}, but the "
+            f"database's is of the kind {old.counter}; keep the counter, or change it by a backup "
+            "and a restore"
+        )
+    if len(new.owners) < old.threshold:
+        raise ConfigurationError(
+            f"the charter of {build} has fewer owners than the {old.threshold} whose shares the "
+            "upgrade takes; upgrade twice: first lower the threshold, and then remove the owners"
         )
 
 

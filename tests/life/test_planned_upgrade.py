@@ -11,11 +11,15 @@ import sealite
 from sealite.admin import Admin, WaitingUpgrade
 from sealite.keys import identity_in
 from sealite.policy import SignerPolicy
+from sealite_manifest.charter import Charter
 from sealite_manifest.counter_setup.uri import parse_counter
+from sealite_manifest.counters.tpm import SHA256, TpmPin
+from sealite_manifest.oblivious import Oblivious
 from support import SEALITE
 from support.command import PATIENCE_S, environment, wait_until
 from support.deployment import sealite_here
 from support.etcd import Cluster
+from support.modes import LINEAR
 from support.parties import NOTES, STEPS, Parties
 from support.site import ROWS, Site
 from support.tpm import Swtpm
@@ -261,6 +265,43 @@ def test_mistakes_show_before_the_outage(site, v2):
     assert site.machine.start(site.build) == "locked"
     assert "`sealite unlock` first" in site.run("alice", "upgrade", v2, "--wait", status=14)
     assert builds(site, "alice") == (measured(site.build), None)
+
+
+def build_with(site, **changes):
+    file = site.directory / "changed.toml"
+    replace(Charter.load(site.charter), **changes).save(file)
+    return site.deployment.build(file)
+
+
+def refusal_to_wait(site, build, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(WaitingUpgrade, "poll", lambda _: pytest.fail("it waits"))
+        printed = site.run("alice", "upgrade", build, "--wait", status=1)
+    assert builds(site, "alice") == (measured(site.build), None)
+    return printed
+
+
+def test_a_build_that_could_never_take_over_is_refused(site, monkeypatch):
+    tpm = TpmPin(0x0100_0000, 0x8100_0000, SHA256 + bytes(32))
+    alone = Charter.load(site.charter).owners[:1]
+    for changes, cause in (
+        ({"oblivious": Oblivious()}, "is oblivious, but the database is not"),
+        ({"counter": tpm}, "of the kind tpm, but the database's is of the kind file"),
+        ({"owners": alone, "threshold": 1}, "fewer owners than the 2 whose shares"),
+    ):
+        assert cause in refusal_to_wait(site, build_with(site, **changes), monkeypatch)
+
+
+def test_an_oblivious_database_may_change_its_budgets_but_not_its_mode(tmp_path, monkeypatch):
+    with Site(tmp_path / "site", "alice", mode=LINEAR).create() as site:
+        printed = refusal_to_wait(site, build_with(site, oblivious=None), monkeypatch)
+        assert "is not oblivious, but the database is" in printed
+
+        v2 = build_with(site, oblivious=Oblivious(reply_budget=4096))
+        with waiting_command(site, "alice", v2):
+            pass
+        assert site.machine.start(v2) == "locked"  # A locked server does not show its mode.
+        assert "upgraded" in site.run("alice", "upgrade", v2, "--wait")
 
 
 def test_among_parties_a_failed_attempt_spends_every_approval(tmp_path):

@@ -53,6 +53,8 @@ class Charter:
     threshold: int
     multi_party: bool
     counter: str
+    oblivious: bool | None = None
+    """None unless the server is serving."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ class Admin:
         threshold, multi_party, counter = rows[0][3:6]
         keys = {bytes.fromhex(row[1]): bytes.fromhex(row[2]) for row in rows}
         names = tuple(row[0] for row in rows)
-        return Charter(names, keys, int(threshold), multi_party == "1", counter)
+        oblivious = self._session.state.padded if self.evidence.database_id else None
+        return Charter(names, keys, int(threshold), multi_party == "1", counter, oblivious)
 
     def challenge(self) -> Challenge:
         [(nonce, database_id, *_)] = self._rows("CHALLENGE")

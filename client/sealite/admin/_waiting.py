@@ -11,13 +11,13 @@ The enclave knows nothing of it, so the old build restarts as ever, and any rele
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sealite import _next_build
 from sealite.admin._birth import Outcome, check_recovery_key, recovery_keys
-from sealite.admin._commands import Admin
+from sealite.admin._commands import Admin, Charter
 from sealite.admin._key_slots import KeySlots
 from sealite.admin._recovery import explaining_counter_errors
 from sealite.errors import ConfigurationError, Error, LockedError, OperationalError
@@ -43,6 +43,7 @@ class WaitingUpgrade:
     """Call `poll` now and then, until it returns an outcome or raises, or else call `withdraw`.
 
     `old_identity` is for the old build, if the new charter replaces this owner's keys.
+    `check` gets the charter of the build that serves now, if one does, and may raise to refuse.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class WaitingUpgrade:
         old_recovery_keys: Sequence[Path] = (),
         credentials: bytes = b"",
         old_identity: Identity | None = None,
+        check: Callable[[Charter], None] | None = None,
     ) -> None:
         self._file = Path(profile_file).absolute()
         self._measurement = measurement
@@ -72,7 +74,7 @@ class WaitingUpgrade:
         if old_identity and old_identity.recovery_key:
             old_recovery_keys = [*old_recovery_keys, old_identity.recovery_key]
         self._keys = recovery_keys(profile, old_recovery_keys)
-        self._begin()
+        self._begin(check)
         self._profile = _next_build.expecting(profile, measurement)
         _next_build.save(self._profile, self._file)
 
@@ -111,7 +113,7 @@ class WaitingUpgrade:
         if not self._take_share_back():
             raise OperationalError(self._too_late())
 
-    def _begin(self) -> None:
+    def _begin(self, check: Callable[[Charter], None] | None) -> None:
         """A mistake should show now, and not during the outage."""
         try:
             admin = self._connect()
@@ -127,6 +129,8 @@ class WaitingUpgrade:
             self._slots = {slots.digest for slots in stored}
             self._upgrades = _count_upgrades(admin) if serving else None
             charter = admin.charter()
+        if check and serving:
+            check(charter)
         if self._credentials and (charter.multi_party or charter.counter != "etcd"):
             raise ConfigurationError(
                 "leave out --counter: only etcd takes credentials, and in multi-party mode only "
