@@ -35,7 +35,7 @@ test: build
 	.venv/bin/pytest --numprocesses $(JOBS) --dist loadfile
 
 test-long: build
-	@scripts/install-packages test
+	@scripts/install-packages test long
 	@$(COMPILE) tests long
 	.venv/bin/pytest -m long
 	FUZZ_SECONDS=120 .venv/bin/pytest tests/fuzz
