@@ -11,16 +11,16 @@ from benchmarks.harness.measure import Figure, Options, check
 def run(options: Options) -> Iterator[Figure]:
     count = options.scaled(50, least=3)
     with serving(options.scratch / "sealite") as instance:
-        _connect_ms(instance)
+        connect_ms(instance)
         samples = [
-            statistics.median(_connect_ms(instance) for _ in range(count))
+            statistics.median(connect_ms(instance) for _ in range(count))
             for _ in range(options.rounds)
         ]
     note = "simulated platform, with its collateral on disk"
     yield Figure("A connection, attestation included", "ms", samples, at_most=30, note=note)
 
 
-def _connect_ms(instance: Instance) -> float:
+def connect_ms(instance: Instance) -> float:
     start = time.perf_counter()
     with instance.connect() as db:
         check(db.execute("select 6 * 7").fetchall() == [(42,)], "the first answer is wrong")

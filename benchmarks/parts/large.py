@@ -22,7 +22,7 @@ def run(options: Options) -> Iterator[Figure]:
             instance.sql(table.CREATE + table.load(size))
             expected = f"{size}|{sum(key % 1000 for key in range(1, size + 1))}"
             check_same("the scan", {"expected": expected, "found": instance.sql(table.SCAN)})
-        turns = interleave(options.rounds, *(partial(_reads_ms, *side, reads) for side in sides))
+        turns = interleave(options.rounds, *(partial(reads_ms, *side, reads) for side in sides))
         name = "Point reads, against a tenth of the data"
         yield Figure(name, "ms", turns[0], turns[1], at_most=1.5, note=note)
 
@@ -35,7 +35,7 @@ def run(options: Options) -> Iterator[Figure]:
         yield Figure(f"Restart after kill -9, {name}", "ms", samples, at_most=1000, note=note)
 
 
-def _reads_ms(instance: Instance, rows: int, reads: int) -> float:
+def reads_ms(instance: Instance, rows: int, reads: int) -> float:
     with instance.connect() as db:
         start = time.perf_counter()
         ((found, _),) = db.execute(table.point_reads(rows, reads)).fetchall()
