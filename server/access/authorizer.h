@@ -15,14 +15,16 @@ typedef struct {
 typedef struct {
     sqlite3 *db;
     const sl_user *user;
-    const atomic_bool *evicted; /* once this is true, the connection commits nothing */
-    bool as_definer;            /* it runs procedures, and nothing that the user wrote */
-    bool keys_enforced;         /* only an owner may turn foreign keys off */
+    const atomic_bool *evicted;   /* once this is true, the connection commits nothing */
+    const atomic_bool *cancelled; /* is set before each interrupt */
+    bool as_definer;              /* it runs procedures, and nothing that the user wrote */
+    bool keys_enforced;           /* only an owner may turn foreign keys off */
 
     sl_screened screened;
     sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
     bool misled;            /* it has seen a commit that may never be anchored */
+    bool half_read;         /* SQLite may have only part of the schema */
     bool refused;           /* the latest error is a procedure's own refuse() */
     const char *denial;     /* why the authorizer last said no, until an error has used it */
 } sl_access;

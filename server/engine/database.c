@@ -160,6 +160,8 @@ static int refuses_commit(void *context) {
     sl_access *access = context;
     if (access && writes_beside_main(access->db) && !sl_marked())
         sl_database_settle(access);
+    if (access)
+        sl_database_notice_failure(access);
     return sl_marked() || (access && *access->evicted);
 }
 
@@ -211,11 +213,28 @@ void sl_database_settle(sl_access *access) {
     access->misled |= code != SQLITE_OK && code != SQLITE_NOTFOUND;
 }
 
-void sl_database_forget_schema(sl_access *access) {
-    access->misled = false;
+static int is_schema_writable(sqlite3 *db) {
+    int writable = 0;
+    (void)sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, -1, &writable);
+    return writable;
+}
+
+void sl_database_notice_failure(sl_access *access) {
+    if ((sl_marked() || (access->cancelled && *access->cancelled)) &&
+        is_schema_writable(access->db)) {
+        access->half_read = true;
+        sl_mark_limit(SL_LIMIT_STATEMENT_TIME); /* which stands for any cancellation */
+    }
+}
+
+bool sl_database_forget_schema(sl_access *access) {
+    const int writable = is_schema_writable(access->db);
+    access->misled = access->half_read = false;
     sqlite3_set_authorizer(access->db, NULL, NULL);
-    (void)sqlite3_exec(access->db, "PRAGMA writable_schema = RESET", NULL, NULL, NULL);
+    const int code = sqlite3_exec(access->db, "PRAGMA writable_schema = RESET", NULL, NULL, NULL);
     sqlite3_set_authorizer(access->db, authorize, access);
+    (void)sqlite3_db_config(access->db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, writable, NULL);
+    return code == SQLITE_OK;
 }
 
 sqlite3_file *sl_database_open_temporary(void) {

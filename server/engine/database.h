@@ -23,8 +23,13 @@ void sl_database_enforce_keys(sl_access *access);
  * `misled` until the schema has been forgotten. */
 void sl_database_settle(sl_access *access);
 
-/* Makes the connection read the schema again before it compiles anything. */
-void sl_database_forget_schema(sl_access *access);
+/* With `writable_schema` on, SQLite swallows any failure to read the schema, an interrupt too. So
+ * after each call, and before each commit, this makes either a mark and sets `half_read`. */
+void sl_database_notice_failure(sl_access *access);
+
+/* Makes the connection read the schema again before it compiles anything. If that fails, the
+ * connection must not be used again. */
+SL_MUST_USE bool sl_database_forget_schema(sl_access *access);
 
 /* A temporary file as SQLite gets them: metered, and sealed where it spills. A failure to open it,
  * which gives NULL, or to use it leaves a mark. */

@@ -187,8 +187,7 @@ static bool transact(call *run, sl_portal *result, sl_describe describe, bool wr
     sl_handle *handle = run->handle;
     const bool audited =
         run->procedure->audits_failures || sl_instance_charter(session->instance)->multi_party;
-    if (audited && handle == &session->definer &&
-        !check(run, sl_instance_expect_recorded(session->instance, session->user.name)))
+    if (audited && handle == &session->definer && !check(run, sl_expect_traceable(session)))
         return false;
     sl_unit unit;
     /* Under a budget it must be padded even if it ends before it has read a table. */

@@ -53,6 +53,8 @@ static const char *sqlstate_of(int code, const char *message) {
 static int code_of_mark(const sl_mark *mark) {
     if (mark->limit == SL_LIMIT_VALUE_SIZE)
         return SQLITE_TOOBIG;
+    if (mark->limit == SL_LIMIT_STATEMENT_TIME)
+        return SQLITE_INTERRUPT;
     return mark->status == SL_NOMEM ? SQLITE_NOMEM : sl_sqlite_code(mark->status);
 }
 
@@ -93,7 +95,9 @@ static bool refuse(sl_session *session, sl_wire_error error, sl_limit limit) {
         error = (sl_wire_error){
             .sqlite_code = code_of_mark(mark), .message = mark->message, .offset = -1};
         limit = mark->limit;
-    } else if (error.sqlite_code == SQLITE_INTERRUPT) {
+    }
+    if (error.sqlite_code == SQLITE_INTERRUPT) {
+        error.message = mark ? sqlite3_errstr(SQLITE_INTERRUPT) : error.message;
         limit = session->dismissal ? session->dismissal : session->cancelled_by;
     } else if (error.sqlite_code == SQLITE_TOOBIG && limit == SL_LIMIT_NONE &&
                sl_session_limit(session, SL_LIMIT_VALUE_SIZE) < SL_VALUE_MAX_BYTES) {
@@ -172,6 +176,7 @@ bool sl_check_status(sl_session *session, sl_status status) {
 bool sl_check(sl_session *session, sl_handle *handle, int code) {
     const char *denial = handle->access.denial;
     handle->access.denial = NULL;
+    sl_database_notice_failure(&handle->access);
     if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return sl_check_status(session, SL_OK);
     const char *text = sqlite3_errmsg(handle->db);

@@ -68,13 +68,16 @@ static void send_all(sl_session *session) {
 
 /* A failure leaves a mark. What the handle saw may then never be anchored, so its unfinished
  * statements and its copy of the schema must not be used again. */
-static void settle(sl_session *session, sl_handle *handle) {
-    if (handle->db)
-        sl_database_settle(&handle->access);
-    if (!handle->db || !handle->access.misled)
+static void settle(sl_session *session, sl_handle *handle, bool is_between_transactions) {
+    sl_access *access = &handle->access;
+    if (!handle->db)
         return;
-    sl_abort_portals(session);
-    sl_database_forget_schema(&handle->access);
+    if (is_between_transactions)
+        sl_database_settle(access);
+    if (access->misled)
+        sl_abort_portals(session);
+    if (access->misled || access->half_read)
+        session->wire->broken |= !sl_database_forget_schema(access);
 }
 
 uint64_t sl_commits_of(const sl_session *session) {
@@ -93,10 +96,9 @@ sl_status sl_gate(sl_session *session, sl_urgency urgency) {
     const bool holds = state == SL_TX_ALONE || (state == SL_TX_IMPLICIT && urgency != SL_SEND_NOW);
     if (holds && sl_wire_is_due(wire) && !wire->broken)
         hold(session);
-    if (state != SL_TX_ALONE) /* a procedure's own transaction is never the client's */
-        settle(session, &session->definer);
-    if (state == SL_TX_NONE)
-        settle(session, &session->own);
+    /* A procedure's own transaction is never the client's. */
+    settle(session, &session->definer, state != SL_TX_ALONE);
+    settle(session, &session->own, state == SL_TX_NONE);
     if (sl_marked()) {
         sl_withdraw(session);
         sl_restore_message(sl_marked()->message);

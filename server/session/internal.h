@@ -112,7 +112,10 @@ void sl_assert_transaction(const sl_session *session);
  * and is for the caller to finalize once the statement has run, or if a transaction keeps that. */
 SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
 
-/* Likewise, before one that only reads rows. */
+/* Call it before any other statement that writes. */
+SL_MUST_USE bool sl_guard_definition(sl_session *session, const char *sql);
+
+/* As sl_guard_write, before a statement that only reads rows. */
 SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
 
 /* Call it before a procedure runs on the session's own handle. */
@@ -122,7 +125,9 @@ SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
  * everything, so nothing need be withheld if they cannot be recorded yet. */
 void sl_record_late_traces(sl_session *session);
 
-/* Ends an audited call that was a transaction of its own. Returns whether it is still `done`. */
+/* Before and after an audited call that is a transaction of its own. The second returns whether the
+ * call is still `done`. */
+SL_RESULT sl_expect_traceable(sl_session *session);
 SL_MUST_USE bool sl_leave_trace(sl_session *session, const char *procedure, bool done,
                                 bool budgeted);
 

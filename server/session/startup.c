@@ -81,7 +81,8 @@ static bool read_options(sl_session *session, const char *options, sl_position *
 static sl_status open_handle(sl_session *session, sl_handle *handle) {
     handle->access = (sl_access){.user = &session->user,
                                  .as_definer = handle == &session->definer,
-                                 .evicted = &session->evicted};
+                                 .evicted = &session->evicted,
+                                 .cancelled = &session->cancelled};
     return sl_database_connect(&handle->hint, &handle->access, &handle->db);
 }
 

@@ -42,6 +42,12 @@ static sl_status record(sl_session *session) {
     return sl_store_await_batch(session->store, sequence);
 }
 
+sl_status sl_expect_traceable(sl_session *session) {
+    if (sl_session_has_turn(session))
+        return sl_fail(SL_BUSY, "this session's own transaction or cursor has the turn");
+    return sl_instance_expect_recorded(session->instance, session->user.name);
+}
+
 /* A caller who learnt the outcome while traces are being lost could try again for free. So the
  * storage's error replaces the call's own, and the trace waits in memory, where it bars that
  * caller's next call. */

@@ -1,5 +1,6 @@
 """A caller cannot choose, by budgets or formats, whether a CALL commits."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
@@ -200,3 +201,16 @@ def test_a_write_whose_commit_fails_sends_no_row(instance):
         client.run("pragma foreign_keys = on")
         reply = client.ask("insert into children values (-1) returning 'provisional'")
     assert (reply.error.sqlstate, reply.rows) == ("23503", [])
+
+
+def test_an_open_cursor_does_not_put_off_a_trace(make_instance):
+    instance = make_instance().start("--oblivious")
+    instance.sql("create table many as select value from generate_series(1, 20000)")
+    define(instance, "guess(x TEXT) AUDIT FAILURES AS select refuse('no') where :x <> 'sesame'")
+    reader = add_user(instance, "reader", "read-only", "call:guess")
+    with contextlib.closing(sealite.connect(reader, isolation_level=None)) as db:
+        cursor = db.execute("select * from many")
+        for guess in "wrong", "sesame":
+            with pytest.raises(sealite.OperationalError, match="cursor has the turn"):
+                db.execute("call guess(?)", (guess,))
+        cursor.close()
