@@ -178,12 +178,7 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
  * by columns that the statement does not name. */
 sl_status sl_access_screen(sl_access *access, const char *sql) {
     access->screened = (sl_screened){.sql = sql};
-    /* SQLite has one count of violations, which a temporary table's could bring back to 0. */
-    if (access->keys_enforced && access->user->role != SL_ROLE_OWNER &&
-        !sl_token_ends_statement(sl_token_find(sl_token_first(sql), "references")))
-        return sl_fail(SL_DENIED, "not authorized: while foreign keys are enforced, only an owner "
-                                  "may give one to a temporary table");
-    if (sl_user_writes_all(access->user))
+    if (access->user->role == SL_ROLE_OWNER)
         return SL_OK;
     const bool limited = !sl_user_reads_all(access->user);
     bool inserts = false;
@@ -195,10 +190,16 @@ sl_status sl_access_screen(sl_access *access, const char *sql) {
                                      (sl_token_is(before, "or") || sl_token_is(after, "into")) &&
                                      !sl_token_is(after, "(");
         access->screened.returns |= sl_token_is(token, "returning");
+        access->screened.copies |=
+            inserts && sl_token_is(token, "*") && sl_token_is(before, "select all");
+        /* SQLite has one count of violations, which a temporary table's could bring back to 0. */
+        if (access->keys_enforced && sl_token_is(token, "references"))
+            return sl_fail(SL_DENIED, "not authorized: while foreign keys are enforced, only an "
+                                      "owner may give one to a temporary table");
         if (limited && sl_token_is(token, "using natural indexed"))
             return sl_fail(SL_DENIED, "not authorized: a user with grants may not write USING, "
                                       "NATURAL or INDEXED BY; join with ON");
-        if (limited && inserts && sl_token_is(token, "*") && sl_token_is(before, "select all"))
+        if (limited && access->screened.copies)
             return sl_fail(SL_DENIED, "not authorized: a user with grants must name the columns "
                                       "in INSERT ... SELECT");
         before = token;

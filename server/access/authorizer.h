@@ -9,6 +9,7 @@ typedef struct {
     const char *sql;
     bool replaces;
     bool returns;
+    bool copies; /* by INSERT ... SELECT * */
 } sl_screened;
 
 /* The rights of one connection to SQLite. */

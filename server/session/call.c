@@ -129,8 +129,12 @@ static bool bind_arguments(const call *run, sqlite3_stmt *arguments) {
 static bool measure_row(call *run, sqlite3_stmt *row) {
     sl_session *session = run->session;
     run->result_bytes += 7; /* a row's header */
-    for (int i = 0; i < sqlite3_column_count(row); i++)
-        run->result_bytes += 4 + sl_size_of_value(sqlite3_column_value(row, i));
+    for (int i = 0; i < sqlite3_column_count(row); i++) {
+        const size_t size = sl_size_of_value(sqlite3_column_value(row, i));
+        run->result_bytes += 4 + size;
+        if (size > sl_session_limit(session, SL_LIMIT_VALUE_SIZE))
+            sl_mark_limit(SL_LIMIT_VALUE_SIZE);
+    }
     if (run->result_bytes > sl_session_limit(session, SL_LIMIT_CALL_RESULT_SIZE))
         return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_CALL_RESULT_SIZE);
     return check(run, sl_padding_fits(run->result_bytes, run->handle->hint.reply_budget));

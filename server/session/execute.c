@@ -138,10 +138,8 @@ bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_
     session->own.hint.terms.due = of_rows;
     portal->rows = 0;
     sqlite3_stmt *guard = NULL;
-    const bool done =
-        (of_rows ? (writes ? sl_guard_write : sl_guard_read)(session, &guard)
-                 : !writes || sl_guard_definition(session, sqlite3_sql(portal->compiled))) &&
-        step_through(session, portal, max_rows, describe, code);
+    const bool done = (!of_rows || (writes ? sl_guard_write : sl_guard_read)(session, &guard)) &&
+                      step_through(session, portal, max_rows, describe, code);
     /* A reset keeps a statement's changes, which is safe only in a transaction that now fails. */
     const bool fails =
         session->transaction.state != SL_TX_ALONE && (!session->native || session->error.marked);

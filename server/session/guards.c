@@ -13,14 +13,12 @@ static bool has_like(const char *sql) {
 }
 
 /* An entry of the schema may end in a comment that is still open. */
-#define LIKE_IN(entries) \
-    "SELECT 'a' NOT LIKE 'A', coalesce(group_concat(sql, char(10) || '*/ '), '') FROM (" entries ")"
-#define MAIN "SELECT sql FROM main.sqlite_schema s"
+#define LIKE_QUERY                                                                 \
+    "SELECT 'a' NOT LIKE 'A', coalesce(group_concat(sql, char(10) || '*/ '), '') " \
+    "FROM main.sqlite_schema s"
 #define WITH_VIRTUAL_COLUMNS                  \
     " WHERE type = 'table' AND rootpage AND " \
     "EXISTS (SELECT 1 FROM main.pragma_table_xinfo(s.name, 'main') WHERE hidden = 2)"
-/* INSERT ... SELECT * trusts the checks and the index entries of a table that looks the same. */
-#define TWINS "SELECT sql FROM temp.sqlite_schema WHERE type IN ('table', 'index')"
 
 static bool guard_like(sl_session *session, const char *sql, bool writes, const char *procedure,
                        sqlite3_stmt **query) {
@@ -42,29 +40,16 @@ static bool guard_like(sl_session *session, const char *sql, bool writes, const 
                         "schema or a procedure; turn it off for this statement");
 }
 
-static bool writes_by_rules(const sl_user *user) {
-    return user->role != SL_ROLE_OWNER && sl_user_writes_any(user);
-}
-
 bool sl_guard_write(sl_session *session, sqlite3_stmt **guard) {
-    return !writes_by_rules(&session->user) ||
-           guard_like(session, LIKE_IN(MAIN " UNION ALL " TWINS), true, "", guard);
-}
-
-/* DROP TABLE sets off the actions of foreign keys. SQLite itself makes no new index with LIKE. */
-bool sl_guard_definition(sl_session *session, const char *sql) {
-    if (!writes_by_rules(&session->user) || !sl_token_is(sl_token_first(sql), "drop reindex"))
-        return true;
-    sqlite3_stmt *query = NULL;
-    const bool safe = guard_like(session, LIKE_IN(TWINS), false, "", &query);
-    sqlite3_finalize(query);
-    return safe;
+    const sl_user *user = &session->user;
+    return user->role == SL_ROLE_OWNER || !sl_user_writes_any(user) ||
+           guard_like(session, LIKE_QUERY, true, "", guard);
 }
 
 /* A column that is computed as it is read could tell of one that the user may not read. */
 bool sl_guard_read(sl_session *session, sqlite3_stmt **guard) {
     return sl_user_reads_all(&session->user) ||
-           guard_like(session, LIKE_IN(MAIN WITH_VIRTUAL_COLUMNS), false, "", guard);
+           guard_like(session, LIKE_QUERY WITH_VIRTUAL_COLUMNS, false, "", guard);
 }
 
 static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt **query) {
@@ -92,9 +77,8 @@ static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt
 
 bool sl_guard_procedure(sl_session *session, const char *body) {
     sqlite3_stmt *queries[2] = {0};
-    const bool safe =
-        guard_like(session, LIKE_IN(MAIN " UNION ALL " TWINS), false, body, &queries[0]) &&
-        guard_names(session, body, &queries[1]);
+    const bool safe = guard_like(session, LIKE_QUERY, false, body, &queries[0]) &&
+                      guard_names(session, body, &queries[1]);
     sqlite3_finalize(queries[0]);
     sqlite3_finalize(queries[1]);
     return safe;

@@ -112,9 +112,6 @@ void sl_assert_transaction(const sl_session *session);
  * and is for the caller to finalize once the statement has run, or if a transaction keeps that. */
 SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
 
-/* Call it before any other statement that writes. */
-SL_MUST_USE bool sl_guard_definition(sl_session *session, const char *sql);
-
 /* As sl_guard_write, before a statement that only reads rows. */
 SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
 

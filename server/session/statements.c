@@ -25,11 +25,34 @@ static bool may_compile(sl_session *session, const char *sql, sl_command_kind ki
     return sl_may_run(session, kind); /* already now, since a pragma acts as it is compiled */
 }
 
+/* SQLite copies between tables that look alike without checking the rows, and a user's temporary
+ * table can look like any. It does not if the statement has a WITH clause. */
+static bool prepare_checked_copy(sl_session *session, const char *sql, sqlite3_stmt **compiled,
+                                 const char **tail) {
+    static const char with[] = "WITH sealite_unused AS (SELECT 1) ";
+    const sl_token first = sl_token_first(sql);
+    const char *end = sl_token_tail(first);
+    char *longer = sqlite3_mprintf("%s%.*s", with, (int)(end - first.text), first.text);
+    sl_handle *own = &session->own;
+    const bool done =
+        longer ? sl_check(session, own, sqlite3_prepare_v2(own->db, longer, -1, compiled, NULL))
+               : sl_refuse_status(session, sl_fail_nomem());
+    sqlite3_free(longer);
+    if (!done && session->error.offset >= 0)
+        session->error.offset += (int)(first.text - sql) - (int)strlen(with);
+    if (tail)
+        *tail = end;
+    return done;
+}
+
 bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, const char **tail) {
     sl_handle *own = &session->own;
     sl_check_expression_depth(sql, false);
-    const bool done = sl_check_status(session, sl_access_screen(&own->access, sql)) &&
-                      sl_check(session, own, sqlite3_prepare_v2(own->db, sql, -1, compiled, tail));
+    bool done = sl_check_status(session, sl_access_screen(&own->access, sql));
+    if (done && own->access.screened.copies && sl_token_is(sl_token_first(sql), "insert replace"))
+        done = prepare_checked_copy(session, sql, compiled, tail);
+    else if (done)
+        done = sl_check(session, own, sqlite3_prepare_v2(own->db, sql, -1, compiled, tail));
     own->access.screened = (sl_screened){0};
     if (!done) {
         sqlite3_finalize(*compiled);

@@ -219,32 +219,3 @@ def test_a_generated_column_tells_no_more_than_it_says(server, owner):
         assert client.run("select early from names") == [("1",)]
         with not_authorized():
             client.run(f"{ON}; select early from names")
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        "reindex temp.twins",
-        "drop table temp.parents",
-        "insert into twin values ('ADMIN')",
-    ],
-)
-def test_nor_does_it_shape_a_temporary_twin(owner, writer, step):
-    """INSERT ... SELECT * trusts the index entries and checks of a table that looks the same."""
-    with RawClient(writer, POSTGRES) as client:
-        client.run("create temp table parents(k primary key); create temp table twin(name)")
-        client.run("create index temp.twins on twin(name) where name like 'admin%'")
-        client.run(ON)
-        with not_authorized():
-            client.run(step)
-        client.run(f"{OFF}; {step}")
-
-
-def test_other_temporary_tables_are_made_as_ever(owner, writer):
-    owner.executescript(CHECKED)
-    with RawClient(writer, POSTGRES) as client:
-        client.run(f"{ON}; create temp table found as select 'a' like 'A' same")
-        client.run(
-            "create index temp.by_same on found(same); create temp view v as select 1 like 1"
-        )
-        assert client.run("select * from found; drop table found") == [("0",)]

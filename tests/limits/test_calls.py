@@ -2,11 +2,12 @@
 
 import itertools
 
+import psycopg
 import pytest
 
 from sealite import _messages as m
 from support.raw_client import NATIVE, POSTGRES, RawClient, extended
-from support.users import add_user, define
+from support.users import add_user, define, postgres_connection
 
 
 def caller(instance):
@@ -64,3 +65,14 @@ def test_by_an_argument_that_each_statement_holds(limited):
     for size in 10, 1_500_000:
         db.execute("call noted(?, ?)", ("x" * 1_800_000, size))
     assert limited.sql("select * from draws") == [(10,), (1_500_000,)]
+
+
+def test_a_value_is_too_large_in_any_form(limited):
+    ann = caller(limited.limit(value_size="64KiB"))
+    limited.sql("create table odd(n integer)")
+    limited.sql("insert into odd values ('abc'), ('x' || hex(zeroblob(50000)))")
+    define(limited, "odd() AS insert into draws values (1); select n from odd")
+    with postgres_connection(ann, autocommit=True) as db, pytest.raises(psycopg.Error) as error:
+        db.execute("call odd()")
+    assert "limit value_size=" in str(error.value)
+    assert limited.sql("select * from draws") == []
