@@ -155,6 +155,8 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
     sl_access *access = context;
     if (access && access->stepping && !access->as_definer)
         screen_again(access);
+    if (access && access->stepping && action == SQLITE_SAVEPOINT)
+        access->nests = true;
     if (!in_sandbox(action, first, second))
         return deny(access, "SQL cannot reach the server's files, code or other sessions");
     if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&

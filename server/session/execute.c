@@ -160,6 +160,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (!sl_may_run(session, kind))
         return false;
     sl_span_begin(&session->statement);
+    session->own.access.nests = false;
     if (session->cancelled) /* SQLite forgets an interrupt that comes between two statements */
         return sl_check(session, &session->own, SQLITE_INTERRUPT);
     if (portal->aborted)

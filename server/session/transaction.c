@@ -50,24 +50,30 @@ void sl_assert_transaction(const sl_session *session) {
     (void)state;
 }
 
-/* Brings the state up to date with what a statement of the client's has made of SQLite's. */
-static void follow(sl_session *session) {
-    const sl_tx_state state = session->transaction.state;
-    const bool begins = session->transaction.kind == SL_COMMAND_BEGIN;
-    if (!is_inside(&session->own))
-        move(session, SL_TX_NONE);
-    else if (state == SL_TX_NONE)
-        move(session, begins ? SL_TX_OPEN : SL_TX_SAVEPOINT);
-    else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && has_written(session)))
-        move(session, SL_TX_OPEN);
-}
-
 /* If even this fails, the transaction stays failed, so that no later statement can commit it. */
 static bool roll_back(sl_session *session) {
     if (is_inside(&session->own))
         (void)sqlite3_exec(session->own.db, "ROLLBACK", NULL, NULL, NULL);
     move(session, is_inside(&session->own) ? SL_TX_FAILED : SL_TX_NONE);
     return session->transaction.state == SL_TX_NONE;
+}
+
+/* Brings the state up to date with what a statement of the client's has made of SQLite's. */
+static void follow(sl_session *session) {
+    const sl_tx_state state = session->transaction.state;
+    const sl_command_kind kind = session->transaction.kind;
+    const bool begins = kind == SL_COMMAND_BEGIN;
+    if (!is_inside(&session->own)) {
+        move(session, SL_TX_NONE);
+    } else if (state == SL_TX_NONE && (begins || kind == SL_COMMAND_SAVEPOINT)) {
+        move(session, begins ? SL_TX_OPEN : SL_TX_SAVEPOINT);
+    } else if (state == SL_TX_NONE) { /* a function, such as rtreecheck(), has left its own open */
+        sl_abort_portals(session);
+        (void)roll_back(session);
+        session->wire->broken |= !session->error.code; /* its statement must not seem to be done */
+    } else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && has_written(session))) {
+        move(session, SL_TX_OPEN);
+    }
 }
 
 static bool keeps_idle_snapshot(sqlite3 *db) {
@@ -100,6 +106,15 @@ static bool is_guard_tripped(const sl_session *session) {
            (transaction->state == SL_TX_OPEN && !is_inside(&session->own));
 }
 
+/* SQLite undoes nothing for an interrupt of what seems only to read. But a savepoint, be it the
+ * client's or a function's, makes full-text tables write what they have kept back, and forget it.
+ */
+static bool may_be_torn(const sl_session *session) {
+    const bool reads = session->transaction.kind == SL_COMMAND_SELECT;
+    const bool torn = reads ? session->own.access.nests : session->cancelled;
+    return torn && session->transaction.state != SL_TX_NONE && has_written(session);
+}
+
 void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
     assert(transaction->state != SL_TX_ALONE);
@@ -110,7 +125,8 @@ void sl_fail_transaction(sl_session *session) {
     release_snapshot(session, &session->own);
     if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
-    else if (is_guard_tripped(session) || (!session->native && transaction->state != SL_TX_NONE))
+    else if (is_guard_tripped(session) || may_be_torn(session) ||
+             (!session->native && transaction->state != SL_TX_NONE))
         move(session, SL_TX_FAILED);
     else if (transaction->state != SL_TX_FAILED)
         follow(session);
