@@ -25,6 +25,7 @@ typedef struct {
     sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
     bool nests;             /* a function has made a savepoint within the latest statement */
+    bool changed;           /* the latest statement has changed a row that has a rowid */
     bool misled;            /* it has seen a commit that may never be anchored */
     bool half_read;         /* SQLite may have only part of the schema */
     bool refused;           /* the latest error is a procedure's own refuse() */

@@ -209,6 +209,14 @@ static bool is_undone_for(int code) {
            code == SQLITE_INTERRUPT;
 }
 
+/* SQLite keeps the rows that a statement changed before an error that it did not foresee, whatever
+ * triggers and foreign keys had yet to run. Only an owner may commit those. */
+static bool is_half_done(sl_session *session, int code) {
+    return session->user.role != SL_ROLE_OWNER && session->error.code && code != SQLITE_OK &&
+           code != SQLITE_ROW && (code & 0xff) != SQLITE_CONSTRAINT && is_inside(&session->own) &&
+           has_written(session) && sl_database_may_have_changed(&session->own.access);
+}
+
 /* Runs a statement as SQLite would. */
 static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe) {
     const bool writes = !sqlite3_stmt_readonly(portal->compiled);
@@ -217,15 +225,16 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return false;
     if (writes && before == SL_TX_NONE)
         move(session, SL_TX_ALONE);
+    session->own.access.changed = false;
     int code = SQLITE_OK;
     bool done = sl_send_rows(session, portal, max_rows, describe, &code);
     if (writes && before == SL_TX_NONE) {
         move(session, SL_TX_NONE);
         if (!done)
             sl_withdraw(session);
-    } else if (writes && session->error.marked && !is_undone_for(code) &&
-               before != SL_TX_IMPLICIT) {
-        move(session, SL_TX_FAILED); /* SQLite took no notice, and may have stored a wrong value */
+    } else if (writes && before != SL_TX_IMPLICIT && !is_undone_for(code) &&
+               (session->error.marked || is_half_done(session, code))) {
+        move(session, SL_TX_FAILED); /* a mark that SQLite missed may have changed a value */
     }
     done = sl_end_statement(session) && done;
     if (done)
