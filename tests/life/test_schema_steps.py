@@ -112,7 +112,8 @@ def test_a_released_backup_is_checked_by_its_schema_and_then_by_its_steps(releas
 
 
 def test_a_step_whose_limit_sqlite_swallows_leaves_the_old_build_serving(site):
-    array = "'[' || replace(hex(zeroblob(100000)), '00', '1,') || '1]'"
+    count = "iif(sqlite_version() < '3.45', 1e5, 2e6)"  # Later ones parse JSON in less memory.
+    array = f"'[' || replace(hex(zeroblob({count})), '00', '1,') || '1]'"
     site.machine.limits = ["session_memory=2MiB"]
     step = f"create table later as select json_valid({array})"
     assert "limit session_memory=" in upgrade(site, (*STEPS, step), status=1)

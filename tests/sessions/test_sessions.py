@@ -67,7 +67,7 @@ IN_ORDINARY = [
 
 @pytest.mark.parametrize(
     ("mode", "runs", "wanted"),
-    [("ordinary", 80, IN_BOTH + IN_ORDINARY), ("oblivious", 25, IN_BOTH)],
+    [("ordinary", 80, IN_BOTH + IN_ORDINARY), ("oblivious", 35, IN_BOTH)],
     ids=["ordinary", "oblivious"],
 )
 def test_optimised_build(mode, runs, wanted):

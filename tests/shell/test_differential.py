@@ -1,5 +1,6 @@
 """The same input gives the same output and exit status as on a plain database."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -56,7 +57,9 @@ def test_script(compare, name):
 
 @pytest.mark.parametrize("version", ["system", "current-on-both"])
 @pytest.mark.parametrize("name", ENGINE_SPECIFIC)
-def test_script_with_one_sqlite_on_both_sides(compare, name):
+def test_script_with_one_sqlite_on_both_sides(compare, name, version):
+    if version == "system" and os.environ.get("SQLITE_PREFIX"):
+        pytest.skip("the server does not have the system's SQLite")
     compare("select sqlite_version()")
     compare(script=(FOLDER / f"{name}.sql").read_text(encoding="utf-8"))
 

@@ -1,5 +1,6 @@
 """What cannot work remotely says so, and nothing lands in a local database instead."""
 
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -36,7 +37,8 @@ def test_a_command_that_needs_more_than_sql_is_refused(remote, shell, command):
     remote.sql("create index by_x on t(x)")
     remote.sql("create trigger noted after delete on t begin select 1; end")
     result = shell(input=f"select 1;\n{command}")
-    assert "cannot work on a remote database" in result.stderr
+    # Some shells refuse .imposter themselves.
+    assert re.search("cannot work on a remote database|without --unsafe-testing", result.stderr)
     assert result.returncode == 1
     assert remote.sql(TABLES) == [("t",), ("by_x",), ("noted",)]
 

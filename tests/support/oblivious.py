@@ -1,11 +1,14 @@
 """An oblivious instance whose host watches its files and its replies."""
 
 import contextlib
+import ssl
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
 import sealite
+from sealite import _channel
 from support.host_view import Recorder
 from support.limited import Limited
 from support.relay import Relay
@@ -38,11 +41,18 @@ class Watched(Limited):
         """A session, and a function that gives the sizes of its replies since the last time."""
         profile = profile or self.load_profile()
         relay = Relay(profile.port)
-        db = self.session(replace(profile, port=relay.port))
+        with mock.patch.object(_channel, "_tls_context", _exact_tls):
+            db = self.session(replace(profile, port=relay.port))
         relay.take_replies()
-        cipher, version, _ = db._session._channel._socket.cipher()
-        overhead = 17 if version == "TLSv1.3" else 16 if "CHACHA20" in cipher else 24
+        overhead = 16 if "CHACHA20" in db._session._channel._socket.cipher()[0] else 24
         return db, lambda: [_plain_size(reply, overhead) for reply in relay.take_replies()]
+
+
+def _exact_tls(identity, usual=_channel._tls_context):
+    """Under TLS 1.3 mbedTLS rounds each record up to 16 bytes, which could hide a wrong size."""
+    context = usual(identity)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+    return context
 
 
 def _plain_size(records, overhead):

@@ -27,7 +27,7 @@ def contents(path):
         found["schema"] = {entry for entry in schema if not entry[1].startswith("sqlite_s")}
         db.text_factory = lambda text: ("text", text)
         for kind, name, _, sql, stored in schema:
-            if kind == "table" and stored:
+            if kind == "table" and stored and name != "sqlite_stat4":  # Only some builds make it.
                 plain = "without rowid" in sql.lower() or name.startswith("sqlite_")
                 quoted = name.replace('"', '""')
                 rows = db.execute(f'select {"" if plain else "_rowid_,"} * from "{quoted}"')
