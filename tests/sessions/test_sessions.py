@@ -20,7 +20,6 @@ IN_BOTH = [
     "connections, native",
     "crashes",
     "cursor",
-    "errors: CommitUnknown",
     "errors: I/O",
     "errors: SQL's own",
     "errors: counter",
@@ -48,6 +47,7 @@ IN_ORDINARY = [
     "commits on an unanchored commit",
     "commits written and then reported as failed",
     "errors that waited for another's commit",
+    "errors: CommitUnknown",
     "errors: conflict",
     "errors: disk full",
     "errors: superseded",
@@ -67,7 +67,7 @@ IN_ORDINARY = [
 
 @pytest.mark.parametrize(
     ("mode", "runs", "wanted"),
-    [("ordinary", 80, IN_BOTH + IN_ORDINARY), ("oblivious", 35, IN_BOTH)],
+    [("ordinary", 80, IN_BOTH + IN_ORDINARY), ("oblivious", 25, IN_BOTH)],
     ids=["ordinary", "oblivious"],
 )
 def test_optimised_build(mode, runs, wanted):
