@@ -108,7 +108,7 @@ static sl_status commit_change(change *next, sl_txn *txn) {
     const sl_session *session = next->session;
     uint64_t sequence = 0;
     SL_TRY(check_change(next));
-    SL_TRY(sl_catalog_put(txn, &next->entry));
+    SL_TRY((next->may_exist ? sl_catalog_put : sl_catalog_add)(txn, &next->entry));
     SL_TRY(sl_audit_append(txn, (sl_act){session->user.name, next->act, next->detail, 0}));
     SL_TRY(sl_txn_commit(txn, &sequence));
     sl_instance_note_change(session->instance, sequence);

@@ -65,7 +65,7 @@ static sl_status keep_others(void *context, sl_reader record) {
     return SL_OK;
 }
 
-static sl_status append(sl_txn *txn, const sl_entry *entry) {
+sl_status sl_catalog_add(sl_txn *txn, const sl_entry *entry) {
     sl_writer record = {0};
     sl_put_u8(&record, (uint8_t)entry->kind);
     sl_put_string(&record, entry->name);
@@ -87,5 +87,5 @@ sl_status sl_catalog_put(sl_txn *txn, const sl_entry *entry) {
     const sl_status status = sl_records_read(before, SL_VOLUME_CATALOG, keep_others, &change);
     sl_snapshot_release(before);
     SL_TRY(status);
-    return entry->body.left > 0 ? append(txn, entry) : SL_OK;
+    return entry->body.left > 0 ? sl_catalog_add(txn, entry) : SL_OK;
 }

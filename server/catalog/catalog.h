@@ -29,3 +29,6 @@ SL_RESULT sl_catalog_version(sl_store *store, uint64_t *version);
 
 /* Replaces or adds the entry, or removes it if its body is empty. */
 SL_RESULT sl_catalog_put(sl_txn *txn, const sl_entry *entry);
+
+/* As sl_catalog_put, without the search, for an entry that has a body and is known to be new. */
+SL_RESULT sl_catalog_add(sl_txn *txn, const sl_entry *entry);
