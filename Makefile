@@ -32,7 +32,7 @@ test: build
 	@scripts/install-packages test
 	@scripts/install-current-libraries
 	@$(COMPILE) tests
-	.venv/bin/pytest --numprocesses $(JOBS) --dist loadfile
+	.venv/bin/pytest --numprocesses $$(($(JOBS) + 1)) --dist loadfile
 
 test-long: build
 	@scripts/install-packages test long

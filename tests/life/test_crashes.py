@@ -14,6 +14,7 @@ import struct
 from functools import partial
 
 import pytest
+from cryptography.exceptions import InvalidTag
 
 import sealite
 from sealite import admin
@@ -24,6 +25,7 @@ from support.builds import rebuilt_server
 from support.counter_services import counter_service
 from support.modes import is_shuffled
 from support.site import ROWS, Site
+from support.stored_format import FormatError
 
 pytestmark = pytest.mark.every_mode()
 
@@ -319,9 +321,17 @@ def add_ballast(site):
     return site.layout().tree()
 
 
+def running_tree(site):
+    """A server that is idle compacts its files, and may move a block while they are being read."""
+    for _ in range(3):
+        with contextlib.suppress(InvalidTag, FormatError):
+            return site.layout().tree()
+    return site.layout().tree()
+
+
 def assert_shuffled_and_whole(site, before):
     assert site.machine.start(site.build) == "serving"
-    assert is_shuffled(before, site.layout().tree())
+    assert is_shuffled(before, running_tree(site))
     assert site.sql("pragma integrity_check") == [("ok",)]
     assert_whole(site)
 
@@ -337,7 +347,7 @@ def test_commit(site, crashes, size):
     for _ in crashes(site.machine, site.build, insert):
         assert_shuffled_and_whole(site, before)
         added = site.sql("select length(x) from ballast where rowid > 1")
-        grown = site.layout().tree().capacity > before.capacity
+        grown = running_tree(site).capacity > before.capacity
         assert grown == (added == [(1_100_000,)])
         seen.add(tuple(added))
     assert seen == {(), ((size,),)}
@@ -371,7 +381,7 @@ def test_clean_close(site, crashes):
     for _ in crashes(site.machine, site.build, site.machine.stop):
         anchored = site.layout().tree().clean_epoch == site.layout().counter.epoch + 1
         assert site.machine.start(site.build) == "serving"
-        assert is_shuffled(before, site.layout().tree()) != anchored
+        assert is_shuffled(before, running_tree(site)) != anchored
         assert_whole(site)
         seen.add(anchored)
     assert seen == {False, True}

@@ -30,6 +30,7 @@ def fill(sessions, size):
     return held
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 def test_every_seat_taken_and_all_memory_used(tmp_path, runtime):
     with Limited(tmp_path / "instance", runtime) as server:
