@@ -140,6 +140,17 @@ static void use_one_heap(void) {
     (void)mallopt(M_TRIM_THRESHOLD, HEAP_TRIM_BYTES);
 }
 
+#ifdef NDEBUG /* the sanitizers have a heap of their own */
+/* Takes the place of glibc's, which before 2.41 passes by the thread's own free pieces and locks
+ * the one heap. mbedTLS calls it thousands of times in each handshake. */
+__attribute__((visibility("default"))) void *calloc(size_t count, size_t size) {
+    size_t bytes = 0;
+    void *data = malloc(__builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes);
+    sl_wipe(data, bytes); /* the compiler would make a call to calloc of malloc and memset */
+    return data;
+}
+#endif
+
 int main(int count, char **arguments) {
     use_one_heap();
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
