@@ -16,7 +16,9 @@ DEMO ?= demo
 JOBS ?= $(shell nproc)
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 COMPILE = $(MAKE) -s -j$(JOBS) -f mk/c.mk
-C_FILES = $(shell find common counters sqlite-vfs attestation server client tests benchmarks -name '*.[ch]')
+PROGRAMS = $(MAKE) -s -j$(JOBS) -f mk/programs.mk
+C_FILES = $(shell find common counters sqlite-vfs attestation server client tests benchmarks \
+    -name node_modules -prune -o -name '*.[ch]' -print)
 
 build:
 	@scripts/install-packages build
@@ -32,11 +34,13 @@ test: build
 	@scripts/install-packages test
 	@scripts/install-current-libraries
 	@$(COMPILE) tests
+	@$(PROGRAMS)
 	.venv/bin/pytest --numprocesses $$(($(JOBS) + 1)) --dist loadfile
 
 test-long: build
 	@scripts/install-packages test long
 	@$(COMPILE) tests long
+	@$(PROGRAMS)
 	.venv/bin/pytest -m long
 	FUZZ_SECONDS=120 .venv/bin/pytest tests/fuzz
 
@@ -59,7 +63,7 @@ format: build
 	@clang-format -i $(C_FILES)
 
 clean:
-	rm -rf build .venv
+	rm -rf build .venv examples/*/node_modules tests/*/node_modules tests/*/*/node_modules
 
 .venv/installed: pyproject.toml setup.py
 	@echo "Installing the Python packages into .venv"
