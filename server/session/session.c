@@ -54,7 +54,8 @@ static void put_ready(sl_session *session) {
         sl_portal_close(session, sl_names_find(&session->portals, ""));
     sl_mark_clear(); /* every answer has been given before they were closed */
     /* The position counts everybody's commits. */
-    if (session->native && session->store && sl_user_has_sql(&session->user))
+    if ((session->native || session->reports_position) && session->store &&
+        sl_user_has_sql(&session->user))
         report_position(session);
 
     if (sl_meter_is_tight()) {

@@ -58,6 +58,7 @@ typedef struct sl_session {
 
     /* The client's options, from its start-up message. */
     bool native;
+    bool reports_position; /* although it is not native */
     bool psql;
     bool guarded;         /* an error that the host can cause fails a native transaction */
     bool atomic_requests; /* a PostgreSQL client's request is one transaction */

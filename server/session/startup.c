@@ -54,6 +54,9 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
     } else if (skip(at, "native=")) {
         valid = read_number(at, &value);
         session->native = value != 0;
+    } else if (skip(at, "report_position=")) {
+        valid = read_number(at, &value);
+        session->reports_position = value != 0;
     } else if (skip(at, "guard_transactions=")) {
         valid = read_number(at, &value);
         session->guarded = value != 0;
