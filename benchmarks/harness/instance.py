@@ -54,20 +54,27 @@ def cache_mib(connections: int) -> int:
 def serving(
     directory: Path, *options: str, runtime: str = "native", **variables: str
 ) -> Iterator[Instance]:
-    log = directory.with_suffix(".log")
-    command = (*SEALITE, "dev", str(directory), f"--runtime={runtime}", *options)
+    arguments = ("dev", str(directory), f"--runtime={runtime}", *options)
+    with running(directory.with_suffix(".log"), *arguments, **variables) as launcher:
+        profile = directory / "profile.toml"
+        with pinned(sealite.Profile.load(profile)) as pin:
+            yield Instance(directory.name, pin.environment, profile, launcher)
+
+
+@contextlib.contextmanager
+def running(log: Path, *arguments: str, **variables: str) -> Iterator[subprocess.Popen[bytes]]:
+    """A `sealite` command that serves, once it has said `ready`."""
+    command = (*SEALITE, *arguments)
     with (
         log.open("wb") as file,
         subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=os.environ | variables
-        ) as launcher,
+        ) as process,
     ):
         try:
             while "\nready " not in f"\n{log.read_text()}":
-                check(launcher.poll() is None, f"sealite dev ended:\n{log.read_text()}")
+                check(process.poll() is None, f"sealite {arguments[0]} ended:\n{log.read_text()}")
                 time.sleep(0.005)
-            profile = directory / "profile.toml"
-            with pinned(sealite.Profile.load(profile)) as pin:
-                yield Instance(directory.name, pin.environment, profile, launcher)
+            yield process
         finally:
-            launcher.terminate()
+            process.terminate()

@@ -39,6 +39,9 @@ class Sysbench:
             side.sql(f"truncate sbtest1; copy sbtest1 from stdin delimiter '|';\n{rows}\n\\.\n")
             self._run(side, "oltp_read_write", "--rand-seed=1", "--events=100", "--time=0", "run")
             side.sql("vacuum analyze")
+        self.check_same(*sides)
+
+    def check_same(self, *sides: Endpoint) -> None:
         check_same_rows(_QUERIES, *sides)
 
     def compare(self, script: str, threads: int, *sides: Endpoint) -> list[list[float]]:
@@ -56,5 +59,7 @@ class Sysbench:
     def _run(self, side: Endpoint, script: str, *arguments: str) -> str:
         names = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "db": "PGDATABASE"}
         address = [f"--pgsql-{key}={side.environment[name]}" for key, name in names.items()]
+        if password := side.environment.get("PGPASSWORD"):
+            address.append(f"--pgsql-password={password}")
         size = f"--table-size={self.rows}"
         return side.run("sysbench", script, "--db-driver=pgsql", *address, size, *arguments)

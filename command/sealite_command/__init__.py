@@ -25,6 +25,7 @@ from sealite_command import (
     keygen,
     procedure,
     profile,
+    proxy,
     rekey,
     restore,
     serve,
@@ -39,7 +40,7 @@ from sealite_command import (
 from sealite_command.options import add_profile_option
 
 _COMMANDS = (
-    *(dev, shell, execute, import_, export, attest, accept, verify),
+    *(dev, shell, execute, proxy, import_, export, attest, accept, verify),
     *(user, procedure, setting, audit),
     *(keygen, charter, build, profile, doctor, serve, status),
     *(create, unlock, upgrade, backup, restore, rekey, credentials, extension),

@@ -1,0 +1,108 @@
+"""Opens and cancels the server's sessions. All of this blocks, so the loop never calls it."""
+
+import contextlib
+import ssl
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from sealite import _messages, _next_build
+from sealite._channel import Channel
+from sealite._server_errors import server_error
+from sealite._session import check_database
+from sealite.attestation import verify_certificate
+from sealite.errors import Error, OperationalError, StaleDataError
+from sealite.profile import Profile
+from sealite.proxy import _wire
+from sealite.proxy._framing import HEADER_BYTES, Framer
+
+POSITION = b"sealite.position\0"
+"""How the body of the ParameterStatus that gives the position starts."""
+
+_ANSWER_TIMEOUT_S = 40  # The server may take 30 to find that its counter is away.
+_RECORD_BYTES = 1 << 14
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An attested session that is ready for its first request."""
+
+    profile: Profile
+    certificate: bytes
+    socket: ssl.SSLSocket
+    cancel_key: bytes
+    greeting: bytes
+    """The ParameterStatus messages and notices with which it began."""
+
+    def cancel(self) -> None:
+        """Returns once the server has acted, so that the client's next statement is not hit."""
+        with contextlib.suppress(Error, OSError):
+            channel = Channel(self.profile)
+            with channel._socket as connection:
+                if channel.certificate == self.certificate:
+                    connection.settimeout(_ANSWER_TIMEOUT_S)
+                    connection.sendall(_messages.cancel(self.cancel_key))
+                    connection.recv(1)
+
+
+def attested(profile: Profile) -> Channel:
+    """A connection to the profile's database, on which nothing has been sent yet."""
+    profile = _next_build.settled(profile)
+    channel = Channel(profile)
+    try:
+        evidence = verify_certificate(channel.certificate, _next_build.policy_with_next(profile))
+        check_database(evidence, profile, administer=False)
+        _next_build.note_accepted(profile, evidence)
+    except BaseException:
+        channel.close()
+        raise
+    return channel
+
+
+def open_backend(profile: Profile, parameters: Mapping[bytes, bytes], position: str) -> Backend:
+    """`parameters` are the client's. The database must have the commit at `position`."""
+    channel = attested(profile)
+    connection = channel._socket
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(connection)
+        try:
+            connection.settimeout(_ANSWER_TIMEOUT_S)
+            connection.sendall(_startup(profile, parameters, position))
+            greeting = list(_read_greeting(connection))
+        except OSError as error:
+            raise OperationalError(
+                f"the connection to {profile.address} was lost ({error.strerror or error}); "
+                "check that the server is running"
+            ) from None
+        except StaleDataError as error:
+            error.args = (f"{error}, or accept the loss by deleting {profile.position_file}",)
+            raise
+        on_failure.pop_all()
+    key = b"".join(message[HEADER_BYTES:] for message in greeting if message.startswith(b"K"))
+    others = b"".join(message for message in greeting if not message.startswith(b"K"))
+    return Backend(profile, channel.certificate, connection, key, others)
+
+
+def _startup(profile: Profile, parameters: Mapping[bytes, bytes], position: str) -> bytes:
+    ours = " -c sealite.report_position=1"
+    if profile.fresh_reads:
+        ours += " -c sealite.fresh_reads=1"
+    if position:
+        ours += f" -c sealite.position={position}"
+    # The server takes the last of two settings, so the client cannot undo these.
+    others = dict(parameters)
+    options = others.pop(b"options", b"") + ours.encode()
+    fields = b"".join(b"%s\0%s\0" % field for field in (*others.items(), (b"options", options)))
+    return _wire.message(b"", _wire.PROTOCOL_3_0 + fields + b"\0")
+
+
+def _read_greeting(connection: ssl.SSLSocket) -> Iterator[bytes]:
+    framer = Framer(b"SNKEZ", may_cut=lambda _: False)
+    while received := connection.recv(_RECORD_BYTES):
+        data, found = framer.feed(received)
+        for message in (data[start:end] for _, start, end in found):
+            if message.startswith(b"E"):
+                raise server_error(_wire.fields_of(message))
+            if message.startswith(b"Z"):
+                return
+            yield message
+    raise ConnectionResetError("closed by the other side")

@@ -1,0 +1,152 @@
+"""What a client has asked of its session, so that the proxy knows what a lost session means.
+
+A request is a Query, or the messages up to a Sync. The server ends each with a ReadyForQuery.
+"""
+
+import enum
+from collections import deque
+
+from sealite.proxy._effects import Effect, meaning_of
+from sealite.proxy._framing import HEADER_BYTES, Found
+
+QUERY, PARSE, BIND, DESCRIBE, EXECUTE, CLOSE, SYNC, COPY_DONE, COPY_FAIL = WATCHED = b"QPBDECScf"
+
+_NO_TRANSACTION = ord("I")
+_MOST_NAMES = 4096
+
+
+class _Commits(enum.IntEnum):
+    """When a request may commit."""
+
+    NEVER = 0
+    UNLESS_IN_TRANSACTION = 1
+    ALWAYS = 2
+
+
+class CountsLostError(Exception):
+    """A statement asks for a rowid or a number of changes that ended with an earlier session."""
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._status = _NO_TRANSACTION
+        # For each request that awaits its reply: when it commits, and whether it ended in a Sync
+        # that a COPY would ignore.
+        self._sent: deque[tuple[_Commits, bool]] = deque()
+        self.is_sending = False
+        """A request has begun, and its Sync has not come yet."""
+        self._commits = _Commits.NEVER  # This is of that request, as are the next two.
+        self._write_commits = _Commits.UNLESS_IN_TRANSACTION
+        self._has_ended_copy = False
+        self._statements: dict[bytes, Effect] = {}
+        self._portals: dict[bytes, Effect] = {}
+        self._is_set_up = False
+        self._has_written = False
+        self._lost_counts = False
+
+    @property
+    def unanswered(self) -> int:
+        """The number of whole requests that await their reply."""
+        return len(self._sent)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._status == _NO_TRANSACTION and not self._sent and not self.is_sending
+
+    @property
+    def is_replaceable(self) -> bool:
+        """Whether a new session would serve the client just as this one does."""
+        return self.is_idle and not self._is_set_up and not any(self._statements)
+
+    @property
+    def may_be_committing(self) -> bool:
+        first, *others = [commits for commits, _ in self._sent] + [self._commits]
+        # The server has told us only of the transaction in which the first request starts.
+        is_enclosed = first == _Commits.UNLESS_IN_TRANSACTION and self._status != _NO_TRANSACTION
+        return any(others) or not (first == _Commits.NEVER or is_enclosed)
+
+    def note_requests(self, data: bytes, found: Found) -> None:
+        """Call this before the messages are sent. It raises if they must not be."""
+        for kind, start, end in found:
+            start += HEADER_BYTES
+            if kind == SYNC:
+                self._end_request(not self._has_ended_copy)
+            elif kind == QUERY:
+                for effect in self._read_sql(data[start : end - 1]):
+                    self._run(effect)
+                self._end_request(False)
+            elif kind in (COPY_DONE, COPY_FAIL):
+                self._has_ended_copy = self.is_sending
+            else:
+                self.is_sending = True
+                if kind == BIND:
+                    portal, statement, *_ = (*data[start:end].split(b"\0", 2), b"")
+                    self._portals[portal] = self._statements.get(statement, Effect.COMMIT)
+                    if portal:
+                        self._is_set_up = True
+                        _trim(self._portals)
+                elif kind == EXECUTE:
+                    self._run(self._portals.get(data[start : end - 5], Effect.COMMIT))
+                elif kind == PARSE:
+                    self._parse(data[start:end])
+                elif kind == CLOSE:
+                    names = self._statements if data.startswith(b"S", start) else self._portals
+                    names.pop(data[start + 1 : end - 1], None)
+
+    def note_ready(self, status: int) -> None:
+        self._status = status
+        if self._sent:
+            self._sent.popleft()
+
+    def note_copy_in(self) -> None:
+        """The server ignores a Sync that comes before a COPY's data, so that request goes on."""
+        if self._sent and self._sent[0][1]:
+            commits, _ = self._sent.popleft()
+            if self._sent:
+                self._sent[0] = (max(commits, self._sent[0][0]), False)
+            else:
+                self._commits, self.is_sending = max(commits, self._commits), True
+
+    def note_new_session(self) -> None:
+        self._lost_counts = self._has_written
+
+    def _read_sql(self, sql: bytes) -> list[Effect]:
+        effects, sets_up, reads_counts = meaning_of(sql)
+        if reads_counts and self._lost_counts:
+            raise CountsLostError
+        self._is_set_up |= sets_up or reads_counts
+        return effects
+
+    def _parse(self, body: bytes) -> None:
+        name, sql, *_ = (*body.split(b"\0", 2), b"")
+        effects = set(self._read_sql(sql)) - {Effect.NONE} or {Effect.NONE}
+        if name and name in self._statements:  # If the server refuses, the old one stays.
+            effects.add(self._statements[name])
+        self._statements[name] = effects.pop() if len(effects) == 1 else Effect.COMMIT
+        self._is_set_up |= _trim(self._statements)
+
+    def _run(self, effect: Effect) -> None:
+        if effect is Effect.NONE:
+            return
+        if effect is Effect.BEGIN:  # If it fails, the server skips the rest of the request.
+            self._write_commits = _Commits.NEVER
+        elif effect is Effect.ROLLBACK:
+            self._write_commits = _Commits.ALWAYS
+        elif effect is Effect.WRITE:
+            self._commits = max(self._commits, self._write_commits)
+            self._has_written = True
+        else:
+            self._commits = _Commits.ALWAYS
+
+    def _end_request(self, by_sync: bool) -> None:
+        self._sent.append((self._commits, by_sync))
+        self._commits, self._write_commits = _Commits.NEVER, _Commits.UNLESS_IN_TRANSACTION
+        self.is_sending = self._has_ended_copy = False
+
+
+def _trim(names: dict[bytes, Effect]) -> bool:
+    """Forget the oldest name if there are too many, since not all of them end by a Close."""
+    if len(names) <= _MOST_NAMES:
+        return False
+    del names[next(iter(names))]
+    return True
