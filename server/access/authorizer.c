@@ -159,6 +159,9 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
         access->nests = true;
     if (!in_sandbox(action, first, second))
         return deny(access, "SQL cannot reach the server's files, code or other sessions");
+    if (action == SQLITE_FUNCTION && access && access->functions && !access->screened.sql &&
+        is_one_of(second, access->functions))
+        return deny(access, "only a client's own statement may call its functions");
     if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
         !may_list_statements(access, inner))
         return deny(access, "only a statement that names sqlite_stmt itself may read it");

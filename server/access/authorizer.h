@@ -20,6 +20,7 @@ typedef struct {
     const atomic_bool *cancelled; /* is set before each interrupt */
     bool as_definer;              /* it runs procedures, and nothing that the user wrote */
     bool keys_enforced;           /* only an owner may turn foreign keys off */
+    char *functions;              /* the names of the client's own, each before a space; or NULL */
 
     sl_screened screened;
     sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */

@@ -30,6 +30,11 @@ static sl_status send_bytes(void *stream, const void *data, size_t size) {
                        : sl_socket_send(client->fd, data, size);
 }
 
+static bool await_input(void *stream, int timeout_ms) {
+    const connection *client = stream;
+    return sl_tls_await_input(client->tls, timeout_ms);
+}
+
 /* The code of the next start-up message; 0 if there is none, or it was a request to cancel. */
 static uint32_t next_request(connection *client, sl_reader *body) {
     if (sl_wire_receive_startup(&client->wire, body) != SL_OK)
@@ -100,8 +105,10 @@ static void open_connection(connection *client, int fd) {
     *client = (connection){.fd = fd, .session.wire = &client->wire};
     client->wire = (sl_wire){.receive = receive,
                              .send = send_bytes,
+                             .await_input = await_input,
                              .stream = client,
                              .in = sl_meter_writer(),
+                             .early = sl_meter_writer(),
                              .out = sl_meter_writer()};
 }
 

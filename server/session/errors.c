@@ -51,7 +51,7 @@ static const char *sqlstate_of(int code, const char *message) {
 }
 
 static int code_of_mark(const sl_mark *mark) {
-    if (mark->limit == SL_LIMIT_VALUE_SIZE)
+    if (mark->limit == SL_LIMIT_VALUE_SIZE || mark->limit == SL_LIMIT_MESSAGE_SIZE)
         return SQLITE_TOOBIG;
     if (mark->limit == SL_LIMIT_STATEMENT_TIME)
         return SQLITE_INTERRUPT;

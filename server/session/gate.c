@@ -80,6 +80,19 @@ static void settle(sl_session *session, sl_handle *handle, bool is_between_trans
         session->wire->broken |= !sl_database_forget_schema(access);
 }
 
+/* A function's arguments are as telling as rows, so outside a transaction they too wait for the
+ * anchor. The replies stay where they are. SQLite is in the middle of a step, so what a failure
+ * calls for is left to the gate's next turn, after the statement has failed. */
+static sl_status send_call(sl_session *session) {
+    const sl_tx_state state = session->transaction.state;
+    if (state != SL_TX_SAVEPOINT && state != SL_TX_OPEN && !sl_marked())
+        sl_database_settle(&session->own.access);
+    if (sl_marked())
+        return sl_marked()->status;
+    transmit(session->wire, session->outbox.call.data, session->outbox.call.size);
+    return session->wire->broken ? sl_fail(SL_IO, "the connection was lost") : SL_OK;
+}
+
 uint64_t sl_commits_of(const sl_session *session) {
     return session->own.hint.commits + session->definer.hint.commits;
 }
@@ -89,6 +102,8 @@ sl_status sl_gate(sl_session *session, sl_urgency urgency) {
     sl_outbox *outbox = &session->outbox;
     sl_wire *wire = session->wire;
     assert(outbox->cleared_bytes <= wire->out.size && !(outbox->cleared_bytes && outbox->held));
+    if (urgency == SL_SEND_CALL)
+        return send_call(session);
     assert(state != SL_TX_ALONE || urgency == SL_SEND_LATER);
     sl_assert_transaction(session);
     wire->broken |= wire->out.failed;

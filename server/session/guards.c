@@ -1,6 +1,7 @@
 /* A session's settings must bind that session alone. But SQLite applies PRAGMA case_sensitive_like
  * to constraints, indexes and triggers too, and lets a temporary table stand in for a real one in
- * whatever the connection runs. So a statement that either would reach is refused. */
+ * whatever the connection runs. It lets some of the schema call a client's functions, too. So a
+ * statement that any of these would reach is refused. */
 #include "server/session/internal.h"
 
 /* A string that spells it is not the operator, but a quoted name may be the function. */
@@ -75,7 +76,90 @@ static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt
     return sl_check(session, own, code);
 }
 
+/* Whether the SQL calls one of the functions in `names`, which may be NULL. A name before a
+ * parenthesis is a call unless it is a table's. FTS4 has options that name a function. */
+static bool calls_any(const char *sql, const char *names) {
+    sl_token earlier = {.text = ""};
+    sl_token before = earlier;
+    bool joins = false; /* ON may now come before a condition */
+    for (sl_token token = sl_token_at(names ? sql : ""); token.size > 0;) {
+        const sl_token after = sl_token_after(token);
+        joins |= sl_token_is(token, "from");
+        const bool is_table = sl_token_is(before, "table view exists references into using .") ||
+                              (!joins && sl_token_is(before, "on"));
+        if (((sl_token_is(after, "(") && !is_table) ||
+             (sl_token_is(token, "glob match regexp") && !sl_token_is(before, "( ,")) ||
+             (sl_token_is(earlier, "compress uncompress") && sl_token_is(before, "="))) &&
+            sl_token_is(sl_token_unquoted(token), names))
+            return true;
+        earlier = before;
+        before = token;
+        token = after;
+    }
+    return false;
+}
+
+typedef struct {
+    sqlite3_context *context;
+    const char *name;
+} search;
+
+static int refuse_entry(void *context, int count, char **values, char **columns) {
+    (void)count, (void)columns;
+    const search *wanted = context;
+    if (!values || !values[1] || !calls_any(values[1], wanted->name))
+        return 0;
+    char message[SL_MESSAGE_BYTES];
+    sqlite3_snprintf(sizeof message, message,
+                     "not authorized: the schema cannot call a client's function, and %.99s calls "
+                     "%.99s(); give the function another name",
+                     values[0], wanted->name);
+    sqlite3_result_error(wanted->context, message, -1);
+    return 1;
+}
+
+/* A call does not say where it comes from. SQLite 3.40 lets one come from a table's or an index's
+ * definition if the function is not deterministic, or is newer than its copy of the schema. */
+bool sl_guard_function(sl_session *session, sqlite3_context *context, const char *name) {
+    sqlite3 *db = session->own.db;
+    int code = SQLITE_OK;
+    for (int i = 0; code == SQLITE_OK && sqlite3_db_name(db, i); i++) {
+        const char *database = sqlite3_db_name(db, i);
+        /* What is not open plays no part in the statement, and must not get a snapshot now. */
+        if (i == 0 ? sqlite3_txn_state(db, database) == SQLITE_TXN_NONE
+                   : !sqlite3_db_filename(db, database))
+            continue;
+        char *sql = sqlite3_mprintf("SELECT name, sql FROM \"%w\".sqlite_schema %s", database,
+                                    i == 1 ? "" : "WHERE type NOT IN ('view', 'trigger')");
+        code = sql ? sqlite3_exec(db, sql, refuse_entry, &(search){context, name}, NULL)
+                   : SQLITE_NOMEM;
+        sqlite3_free(sql);
+    }
+    if (code != SQLITE_OK)
+        sqlite3_result_error_code(context, code == SQLITE_ABORT ? SQLITE_ERROR : code);
+    return code == SQLITE_OK;
+}
+
+bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled) {
+    const char *names = session->own.access.functions;
+    const char *sql = sqlite3_sql(compiled);
+    const sl_token verb = sl_token_first(names ? sql : "");
+    if (!sl_token_is(verb, "create alter") || !calls_any(sql, names))
+        return true;
+    /* CREATE TABLE ... AS keeps only the rows of its query. */
+    return (sl_token_is(verb, "create") &&
+            sl_token_is(sl_token_find(verb, "table view trigger index"), "table") &&
+            sl_token_is(sl_token_find(verb, "( as"), "as")) ||
+           sl_refuse(session, "42501",
+                     "not authorized: the schema cannot call a client's function; call it in the "
+                     "statements that write or read");
+}
+
 bool sl_guard_procedure(sl_session *session, const char *body) {
+    if (calls_any(body, session->own.access.functions))
+        return sl_refuse_as(session, SQLITE_AUTH, NULL,
+                            "not authorized: a client's function would stand in for one that the "
+                            "procedure calls; CALL outside a transaction");
     sqlite3_stmt *queries[2] = {0};
     const bool safe = guard_like(session, LIKE_QUERY, false, body, &queries[0]) &&
                       guard_names(session, body, &queries[1]);

@@ -118,6 +118,19 @@ SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
 /* Call it before a procedure runs on the session's own handle. */
 SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
 
+/* Call it before any statement of the client's runs. */
+SL_MUST_USE bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled);
+
+/* Call it before a statement first calls the client's function. The error goes to `context`. */
+SL_MUST_USE bool sl_guard_function(sl_session *session, sqlite3_context *context, const char *name);
+
+/* functions.c: no client's function may have these names. They are the server's own, or are called
+ * by no name that guards.c could find, or by SQL that the server or a virtual table relies on. */
+#define SL_RESERVED_FUNCTIONS                                           \
+    "caller refuse -> ->> current_date current_time current_timestamp " \
+    "coalesce count group_concat length like max min"
+bool sl_on_function(sl_session *session, sl_reader *body);
+
 /* traces.c: for calls that failed inside a transaction that is now over. Their caller may read
  * everything, so nothing need be withheld if they cannot be recorded yet. */
 void sl_record_late_traces(sl_session *session);
@@ -179,6 +192,9 @@ void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_column
 
 /* The bytes of a string or a blob; 0 for any other value. */
 size_t sl_size_of_value(sqlite3_value *value);
+
+/* A value that is not NULL, as native mode has it. */
+void sl_put_native(sl_writer *out, sqlite3_value *value);
 
 /* Queues nothing on failure. SL_INVALID if a value does not fit its column. */
 SL_RESULT sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *columns);

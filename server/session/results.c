@@ -118,7 +118,7 @@ size_t sl_size_of_value(sqlite3_value *value) {
     return held == SQLITE_TEXT || held == SQLITE_BLOB ? (size_t)sqlite3_value_bytes(value) : 0;
 }
 
-static void put_native(sl_writer *out, sqlite3_value *value) {
+void sl_put_native(sl_writer *out, sqlite3_value *value) {
     const int held = sqlite3_value_type(value);
     sl_put_u8(out, (uint8_t)held);
     (void)sl_put_value(out, sl_type_of_kind(held), true, value);
@@ -162,7 +162,7 @@ static sl_status put_data_row(sl_session *session, sqlite3_stmt *compiled, sl_co
         if (columns->open && columns->inferred[i])
             infer(columns, i, held);
         if (session->native)
-            put_native(out, value);
+            sl_put_native(out, value);
         else if (session->psql && !columns->binary[i])
             put_leniently(out, type_at(columns, i), value);
         else if (!sl_put_value(out, type_at(columns, i), columns->binary[i], value))

@@ -76,8 +76,8 @@ static void put_ready(sl_session *session) {
 /* False if the connection should end. `received` says why there is no `body`, if there is none. */
 static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_status received) {
     static bool (*const handlers[UINT8_MAX + 1])(sl_session *, sl_reader *) = {
-        ['Q'] = sl_on_query,    ['P'] = sl_on_parse,   ['B'] = sl_on_bind,
-        ['D'] = sl_on_describe, ['E'] = sl_on_execute, ['C'] = sl_on_close,
+        ['Q'] = sl_on_query,   ['P'] = sl_on_parse, ['B'] = sl_on_bind,     ['D'] = sl_on_describe,
+        ['E'] = sl_on_execute, ['C'] = sl_on_close, ['U'] = sl_on_function,
     };
     if (session->executing || (session->describing && type != 'E')) {
         if (sl_finish_execute(session, type == 'S'))
@@ -112,6 +112,10 @@ static bool serve_message(sl_session *session) {
     const sl_status status = sl_wire_receive(session->wire, &type, &body);
     if (status == SL_INVALID)
         return sl_fatal(session, "08P01", sl_message());
+    if (type == 'a' && session->calls > 0 && status != SL_IO) {
+        sl_mark_clear(); /* it answers a call that was cancelled, so nothing depends on it */
+        return true;
+    }
     const bool idle = session->request == SL_REQUEST_NONE;
     if (idle) { /* any cancellation was meant for an earlier request */
         session->cancelled_by = SL_LIMIT_NONE;
@@ -191,6 +195,8 @@ void sl_session_end(sl_session *session) {
     sqlite3_close(session->own.db);
     sqlite3_close(session->definer.db);
     session->own.db = session->definer.db = NULL;
+    sqlite3_free(session->own.access.functions);
+    session->own.access.functions = NULL;
     session->transaction = (sl_transaction){0};
     sl_record_late_traces(session);
     sl_withdraw(session);

@@ -33,6 +33,7 @@ typedef struct {
     sqlite3_file *held;   /* a temporary file, or NULL */
     int64_t held_bytes;
     uint64_t commits; /* how many the session had made when replies were last cleared */
+    sl_writer call;   /* of a client's function: it goes ahead of all the replies */
 } sl_outbox;
 
 /* An error waits here until the transaction has been dealt with, and a graver one may replace it.
@@ -89,6 +90,7 @@ typedef struct sl_session {
     bool describe_executing;
     uint64_t copy_line; /* of the row that COPY is loading, or 0 */
     sl_writer trigger;  /* as much of a CREATE TRIGGER as psql has sent */
+    uint64_t calls;     /* of the client's functions, each of which has its number */
 
     sl_names statements;
     sl_names portals;
@@ -112,6 +114,7 @@ void sl_session_end(sl_session *session);
 typedef enum {
     SL_SEND_LATER, /* the replies need only leave once there are many */
     SL_SEND_NOW,   /* the client is waiting for them */
+    SL_SEND_CALL,  /* a running statement calls the client's function, and only that call leaves */
 } sl_urgency;
 
 /* The gate: deals with the replies in the wire's buffer as the transaction's state allows. If it

@@ -146,8 +146,10 @@ bool sl_session_start(sl_session *session, sl_reader parameters) {
     sl_wire_end(session->wire);
     for (size_t i = 0; i < SL_COUNT(server_parameters); i++)
         sl_wire_put_parameter(session->wire, server_parameters[i][0], server_parameters[i][1]);
-    if (session->native)
+    if (session->native) {
         sl_wire_put_parameter(session->wire, "sealite.changes", "0 0 0");
+        sl_wire_put_parameter(session->wire, "sealite.reserved_functions", SL_RESERVED_FUNCTIONS);
+    }
     sl_put_u64(sl_wire_begin(session->wire, 'K'), session->cancel_key);
     sl_wire_end(session->wire);
     return true;

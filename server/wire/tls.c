@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <mbedtls/net_sockets.h>
+#include <poll.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,6 +171,12 @@ bool sl_tls_client_key(const sl_tls *tls, uint8_t hash[SL_KEY_HASH_BYTES]) {
     if (certificate)
         crypto_hash_sha256(hash, certificate->pk_raw.p, certificate->pk_raw.len);
     return certificate != NULL;
+}
+
+bool sl_tls_await_input(const sl_tls *tls, int timeout_ms) {
+    struct pollfd input = {.fd = tls->fd, .events = POLLIN};
+    return tls->unread.left > 0 || mbedtls_ssl_check_pending(&tls->ssl) ||
+           poll(&input, 1, timeout_ms) > 0;
 }
 
 sl_status sl_tls_receive(sl_tls *tls, void *out, size_t size) {

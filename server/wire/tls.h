@@ -23,5 +23,8 @@ bool sl_tls_named_protocol(const sl_tls *tls);
 /* The hash of the key that the client proved it holds. False if it sent no certificate. */
 bool sl_tls_client_key(const sl_tls *tls, uint8_t hash[SL_KEY_HASH_BYTES]);
 
+/* Whether anything has arrived within that time, be it the connection's end. */
+bool sl_tls_await_input(const sl_tls *tls, int timeout_ms);
+
 SL_RESULT sl_tls_receive(sl_tls *tls, void *out, size_t size);
 SL_RESULT sl_tls_send(sl_tls *tls, const void *data, size_t size);

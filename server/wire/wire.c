@@ -6,10 +6,12 @@
 #include <string.h>
 
 #define STARTUP_MAX_BYTES 10000
+#define CANCEL_CHECK_MS 100
 #define KEPT_BUFFER_BYTES ((size_t)4 * SL_WIRE_FLUSH_BYTES)
 
 void sl_wire_free(sl_wire *wire) {
     sl_writer_free(&wire->in);
+    sl_writer_free(&wire->early);
     sl_writer_free(&wire->out);
 }
 
@@ -67,7 +69,7 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
     return receive_body(wire, body);
 }
 
-sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {
+static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
     uint8_t header[5];
     sl_wire_empty(&wire->in);
     SL_TRY(skip_unread(wire));
@@ -79,6 +81,62 @@ sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {
     if (length > sl_limit_for(SL_LIMIT_MESSAGE_SIZE, wire->owner))
         return sl_fail(SL_FULL, "a message is too large");
     return receive_body(wire, body);
+}
+
+sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {
+    sl_writer *early = &wire->early;
+    if (early->size == 0 || wire->ended)
+        return receive_next(wire, type, body);
+    sl_reader rest = sl_reader_of(early->data + wire->early_taken, early->size - wire->early_taken);
+    *type = sl_get_u8(&rest);
+    const sl_reader kept = sl_get_slice(&rest, sl_get_u32(&rest));
+    sl_wire_empty(&wire->in);
+    sl_put_bytes(&wire->in, kept.at, kept.left);
+    wire->early_taken = early->size - rest.left;
+    if (wire->early_taken >= rest.left) { /* a client may always be ahead */
+        memmove(early->data, rest.at, rest.left);
+        early->size = rest.left;
+        wire->early_taken = 0;
+    }
+    if (early->size == 0)
+        sl_wire_empty(early);
+    *body = sl_reader_of(wire->in.data, wire->in.size);
+    if (!wire->in.failed)
+        return SL_OK;
+    sl_writer_free(&wire->in);
+    return sl_fail_nomem();
+}
+
+static sl_status overtake(sl_wire *wire, uint8_t wanted, const atomic_bool *cancelled) {
+    for (;;) {
+        sl_span_begin(&wire->receiving);
+        while (!*cancelled && !wire->await_input(wire->stream, CANCEL_CHECK_MS)) {
+        }
+        sl_span_end(&wire->receiving);
+        if (*cancelled)
+            return SL_BUSY;
+        uint8_t type = 0;
+        sl_reader body = {0};
+        const sl_status status = receive_next(wire, &type, &body);
+        if (type == wanted && status != SL_INVALID)
+            return status;
+        sl_put_u8(&wire->early, type);
+        sl_put_u32(&wire->early, (uint32_t)body.left);
+        sl_put_bytes(&wire->early, body.at, body.left);
+        wire->ended |= status != SL_OK || wire->early.failed;
+        if (wire->ended)
+            return status == SL_OK ? sl_fail_nomem() : status;
+    }
+}
+
+sl_status sl_wire_receive_ahead(sl_wire *wire, uint8_t wanted, const atomic_bool *cancelled,
+                                sl_writer *out) {
+    const sl_writer current = wire->in; /* which is still being carried out */
+    wire->in = *out;
+    const sl_status status = overtake(wire, wanted, cancelled);
+    *out = wire->in;
+    wire->in = current;
+    return status;
 }
 
 sl_writer *sl_wire_begin(sl_wire *wire, uint8_t type) {

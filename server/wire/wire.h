@@ -43,9 +43,12 @@ enum {
 typedef struct {
     sl_status (*receive)(void *stream, void *out, size_t size);
     sl_status (*send)(void *stream, const void *data, size_t size);
+    bool (*await_input)(void *stream, int timeout_ms); /* whether there is some, or an end */
     void *stream;
 
     sl_writer in;                 /* the latest message received */
+    sl_writer early;              /* messages that were overtaken, each a type, a size and a body */
+    size_t early_taken;           /* the bytes of those that have had their turn since */
     sl_writer out;                /* messages that wait for the gate */
     size_t length_offset;         /* of the message being written */
     bool broken;                  /* nothing more can be sent */
@@ -66,6 +69,11 @@ void sl_wire_empty(sl_writer *buffer);
  * for a message over its limit, or SL_NOMEM, the next receive gets the next message. */
 SL_RESULT sl_wire_receive_startup(sl_wire *wire, sl_reader *body);
 SL_RESULT sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body);
+
+/* Receives the next message of type `wanted` into `out`. Those before it are kept for
+ * sl_wire_receive, and if one cannot be, nothing more is received. SL_BUSY once `cancelled`. */
+SL_RESULT sl_wire_receive_ahead(sl_wire *wire, uint8_t wanted, const atomic_bool *cancelled,
+                                sl_writer *out);
 
 /* Starts a message, whose body the caller writes to the result before sl_wire_end. */
 sl_writer *sl_wire_begin(sl_wire *wire, uint8_t type);

@@ -50,12 +50,17 @@ static sl_status receive(void *input, void *out, size_t size) {
     return ((sl_reader *)input)->failed ? SL_IO : SL_OK;
 }
 
+static bool await_input(void *input, int timeout_ms) {
+    (void)input, (void)timeout_ms;
+    return true;
+}
+
 static sl_status check_framing(void *input, const void *data, size_t size) {
     (void)input;
     for (sl_reader reader = sl_reader_of(data, size); reader.left > 0;) {
         const uint8_t type = sl_get_u8(&reader);
         (void)sl_get_slice(&reader, sl_get_u32(&reader) - 4);
-        CHECK(!reader.failed && type != 0 && strchr("123CDEGHIKNRSTZcdnst", type));
+        CHECK(!reader.failed && type != 0 && strchr("123CDEGHIKNRSTZcdnstu", type));
     }
     return SL_OK;
 }
@@ -70,7 +75,8 @@ static void evict_nobody(const uint8_t *key_hash) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     sl_reader input = sl_reader_of(data, size);
-    sl_wire wire = {.receive = receive, .send = check_framing, .stream = &input};
+    sl_wire wire = {
+        .receive = receive, .send = check_framing, .await_input = await_input, .stream = &input};
     sl_session session = {
         .wire = &wire,
         .instance = instance,
