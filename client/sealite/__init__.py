@@ -5,9 +5,12 @@ with sealite.connect("demo/profile.toml") as db:
 """
 
 import sqlite3 as _sqlite3
-from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES, PrepareProtocol, complete_statement
+import warnings as _warnings
+from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES, Blob, PrepareProtocol, complete_statement
+from typing import Any as _Any
 
-from sealite._local_only import enable_callback_tracebacks
+from sealite._functions import enable_callback_tracebacks
+from sealite._local_only import enable_shared_cache
 from sealite._statement import LEGACY_TRANSACTION_CONTROL
 from sealite._version import VERSION as __version__  # noqa: N811
 from sealite.adaptation import (
@@ -23,6 +26,9 @@ from sealite.adaptation import (
     TimeFromTicks,
     Timestamp,
     TimestampFromTicks,
+    adapt,
+    adapters,
+    converters,
     register_adapter,
     register_converter,
 )
@@ -70,6 +76,7 @@ __all__ = [
     "STRING",
     "AttestationError",
     "Binary",
+    "Blob",
     "CommitUnknownError",
     "ConfigurationError",
     "Connection",
@@ -100,10 +107,14 @@ __all__ = [
     "TimestampFromTicks",
     "Warning",
     "__version__",
+    "adapt",
+    "adapters",
     "apilevel",
     "complete_statement",
     "connect",
+    "converters",
     "enable_callback_tracebacks",
+    "enable_shared_cache",
     "paramstyle",
     "register_adapter",
     "register_converter",
@@ -113,8 +124,11 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> int:
-    """SQLite's constants, such as SQLITE_BUSY."""
-    if not name.startswith("SQLITE_"):
+def __getattr__(name: str) -> _Any:
+    """SQLite's constants, such as SQLITE_BUSY, and the names that `sqlite3` is giving up."""
+    if name == "OptimizedUnicode":
+        _warnings.warn("OptimizedUnicode is deprecated: use str", DeprecationWarning, stacklevel=2)
+        return str
+    if not name.startswith("SQLITE_") and name not in ("version", "version_info"):
         raise AttributeError(f"module 'sealite' has no attribute {name!r}")
-    return int(getattr(_sqlite3, name))
+    return getattr(_sqlite3, name)

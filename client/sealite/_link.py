@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from sealite import _session_setup
 from sealite._executor import Executor
+from sealite._functions import Function, Functions
 from sealite._session import Session
 from sealite._statement import keyword_of, rolls_back
 from sealite.errors import AttestationError, CommitUnknownError, Error, OperationalError
@@ -29,7 +30,8 @@ class Link:
         self._setup = _session_setup.SessionSetup()
         self._earlier_changes = 0
         self.session = Session(load_profile(), settings)
-        self.executor = Executor(self.session, capacity)
+        self.functions = Functions()
+        self.executor = Executor(self.session, capacity, self.functions)
 
     @property
     def in_transaction(self) -> bool:
@@ -63,6 +65,10 @@ class Link:
                 self.session.poll()
             lost, self.session.lost_transaction = self.session.lost_transaction, False
             return lost
+
+    def define(self, function: Function) -> None:
+        with self._lock:
+            self.executor.define(function)
 
     def close(self) -> None:
         with self._lock:
@@ -98,7 +104,7 @@ class Link:
                 "if that is intended, close it and connect again"
             )
         session = Session(profile, self._settings, seen=old.state.position)
-        executor = Executor(session, self._capacity)
+        executor = Executor(session, self._capacity, self.functions)
         try:
             self._setup.repeat(executor.execute_script, old.state.last_insert_rowid)
         except BaseException:

@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 else:
     _Base = sqlite3.Connection
 
-_CALLBACK = "SQLite runs in the server, and cannot call Python; do this in SQL, or on fetched rows"
+_COLLATION = "sort by a function from create_function(), or sort the fetched rows"
 _EXTENSION = "the server loads no code beyond what was attested"
 _SETTING = "the server fixes SQLite's limits and configuration; use a pragma where there is one"
 
 
 def _refusal(name: str, reason: str) -> Callable[..., NoReturn]:
-    def refuse(*_: object, **__: object) -> NoReturn:
+    def refuse(connection: Any = None, /, *_: object, **__: object) -> NoReturn:
+        if isinstance(connection, LocalOnly):  # As in sqlite3, misuse is the first error.
+            connection._check_usable()
         raise NotSupportedError(f"{name}() cannot work on a remote database: {reason}")
 
     refuse.__name__ = name
@@ -28,21 +30,22 @@ def _refusal(name: str, reason: str) -> Callable[..., NoReturn]:
 
 
 class LocalOnly(_Base):
+    __call__ = _refusal("__call__", "execute() prepares statements, and keeps them")
     blobopen = _refusal("blobopen", "read parts with substr(), and write whole values")
-    create_aggregate = _refusal("create_aggregate", _CALLBACK)
-    create_collation = _refusal("create_collation", _CALLBACK)
-    create_function = _refusal("create_function", _CALLBACK)
-    create_window_function = _refusal("create_window_function", _CALLBACK)
+    create_collation = _refusal("create_collation", _COLLATION)
     deserialize = _refusal("deserialize", "to load a database file, use `sealite import`")
     enable_load_extension = _refusal("enable_load_extension", _EXTENSION)
     getconfig = _refusal("getconfig", _SETTING)
     getlimit = _refusal("getlimit", _SETTING)
     load_extension = _refusal("load_extension", _EXTENSION)
-    set_authorizer = _refusal("set_authorizer", _CALLBACK)
+    set_authorizer = _refusal("set_authorizer", "connect as a user with a role or grants")
     set_progress_handler = _refusal("set_progress_handler", "to stop a statement, use interrupt()")
     set_trace_callback = _refusal("set_trace_callback", "log statements in a subclass of Cursor")
     setconfig = _refusal("setconfig", _SETTING)
     setlimit = _refusal("setlimit", _SETTING)
+
+    def _check_usable(self) -> None:
+        raise NotImplementedError
 
     def __init__(self) -> None:
         """Without this, `sqlite3.Cursor(self)` would crash the interpreter."""
@@ -60,4 +63,4 @@ def refuse_local_factory(factory: object, local: type, remote: type) -> None:
         )
 
 
-enable_callback_tracebacks = _refusal("enable_callback_tracebacks", _CALLBACK)
+enable_shared_cache = _refusal("enable_shared_cache", "the server has one cache for all")

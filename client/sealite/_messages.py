@@ -57,6 +57,14 @@ def execute(portal: bytes, max_rows: int = 0) -> bytes:
     return _message(b"E", portal + b"\0" + max_rows.to_bytes(4))
 
 
+def define_function(name: str, arity: int, kind: int, deterministic: bool, number: int) -> bytes:
+    return _message(b"U", name.encode() + struct.pack("!xbB?I", arity, kind, deterministic, number))
+
+
+def function_answer(call: int, outcome: bytes) -> bytes:
+    return _message(b"a", call.to_bytes(8) + outcome)
+
+
 def describe_statement(name: bytes) -> bytes:
     return _message(b"D", b"S%s\0" % name)
 

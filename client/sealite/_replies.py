@@ -34,6 +34,8 @@ class SessionState:
     """The size of the latest download."""
     padded: bool = False
     """Whether any reply had padding, as each does from a server of an oblivious database."""
+    reserved_functions: frozenset[bytes] | None = None
+    """The names that no function of the client's may have. None if the server calls none."""
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Reply:
     """The messages of the other notices, by SQLSTATE."""
     changes: list[int] = field(default_factory=list)
     """`sqlite3_changes` after each statement that completed."""
+    calls: list[bytes] = field(default_factory=list)
+    """The calls of the client's functions that have yet to be dealt with."""
     suspended: bool = False
     awaits_upload: bool = False
     error: Error | None = None
@@ -112,6 +116,10 @@ class Decoder:
                     state.transfer_bytes = int(value)
                 elif name == b"sealite.padding":
                     state.padded = True
+                elif name == b"sealite.reserved_functions":
+                    state.reserved_functions = frozenset(value.split())
+            case b"u":
+                reply.calls.append(body)
             case b"T":
                 reply.columns, reply.declared_types = _columns(body)
             case b"n":

@@ -1,7 +1,7 @@
 """An attested session: requests out, replies in, and what a lost connection means."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from sealite import _messages, _next_build
 from sealite._channel import Channel
@@ -65,11 +65,13 @@ class Session:
         may_commit: bool = False,
         may_begin: bool = False,
         on_row: RowHandler | None = None,
+        on_call: Callable[[bytes], bytes] | None = None,
         upload: Iterable[bytes] | None = None,
     ) -> Reply:
         """Send a request that ends in one Sync or Query, and read its whole reply.
 
         `upload` is the data for a Query that copies in. It is cut short by the server's error.
+        `on_call` gives the answer to each call of one of the client's functions.
         """
         self.check_open()
         reply = Reply()
@@ -86,7 +88,12 @@ class Session:
             while not (finished or self._decoder.advance(reply, on_row)):
                 if reply.awaits_upload and upload is None:
                     raise NotSupportedError(NO_COPY)
-                self._decoder.feed(self._channel.receive())
+                if reply.calls and on_call:
+                    self._answer(reply, on_call)
+                else:
+                    self._decoder.feed(self._channel.receive())
+            if reply.calls and on_call and not reply.error:  # The server waits for no step.
+                self._answer(reply, on_call)
         except OSError as cause:
             self.abandon(in_doubt)
             self._decoder.advance(reply, on_row)  # The server may have said why.
@@ -146,6 +153,10 @@ class Session:
     def _drain(self) -> None:
         while self._channel.has_input():
             self._decoder.feed(self._channel.receive_now())
+
+    def _answer(self, reply: Reply, on_call: Callable[[bytes], bytes]) -> None:
+        calls, reply.calls = reply.calls, []
+        self._channel.send(b"".join(map(on_call, calls)), self._decoder.feed)
 
     def _upload(self, pieces: Iterable[bytes], reply: Reply) -> bool:
         """Whether the server has finished its reply already."""

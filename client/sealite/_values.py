@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sealite._replies import split_row
-from sealite.adaptation import Converter, adapt
+from sealite.adaptation import Converter, adapted
 from sealite.errors import InterfaceError, OperationalError, ProgrammingError
 
 _INTEGER, _REAL, _TEXT, _BLOB = b"\1", b"\2", b"\3", b"\4"
@@ -22,7 +22,17 @@ TextFactory = Callable[[bytes], Any] | type[str]
 
 def encode(value: Any, number: int) -> bytes | None:
     """Encode the parameter with SQLite's index `number`."""
-    value = adapt(value)
+    value = adapted(value)
+    try:
+        return encode_plain(value)
+    except TypeError:
+        raise ProgrammingError(
+            f"Error binding parameter {number}: type '{type(value).__name__}' is not supported"
+        ) from None
+
+
+def encode_plain(value: Any) -> bytes | None:
+    """TypeError unless it is of one of SQLite's five types."""
     if value is None:
         return None
     if isinstance(value, int):
@@ -34,12 +44,7 @@ def encode(value: Any, number: int) -> bytes | None:
         return _TEXT + value.encode()
     if isinstance(value, float):
         return _REAL + _DOUBLE.pack(value)
-    try:
-        return _BLOB + memoryview(value).tobytes()
-    except TypeError:
-        raise ProgrammingError(
-            f"Error binding parameter {number}: type '{type(value).__name__}' is not supported"
-        ) from None
+    return _BLOB + memoryview(value).tobytes()
 
 
 def decode_row(

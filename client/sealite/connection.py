@@ -11,6 +11,7 @@ from sqlite3.dump import _iterdump  # type: ignore[attr-defined]
 from typing import Any, Self
 
 from sealite import errors
+from sealite._functions import Function, Kind, ReentryError
 from sealite._link import Link
 from sealite._local_only import LocalOnly, refuse_local_factory
 from sealite._session import Session
@@ -23,13 +24,15 @@ ProfileSource = Profile | str | os.PathLike[str]
 
 _ISOLATION_LEVELS = ("", "DEFERRED", "IMMEDIATE", "EXCLUSIVE")
 _MAX_TIMEOUT_MS = 2**31 - 1
+_FACTORY_POSITION = 4  # among the arguments that follow the profile
 
 
 class Connection(LocalOnly):
     """As `sqlite3.Connection`, to the enclave that a profile describes.
 
     `timeout` is how many seconds a writer waits for its turn. If the server goes away, the next
-    statement attests it again, unless that would hide a loss.
+    statement attests it again, unless that would hide a loss. `factory` is ignored: it lets a
+    library that calls `sqlite3.connect(profile, factory=sealite.Connection)` get one of these.
     """
 
     Warning = errors.Warning
@@ -44,6 +47,7 @@ class Connection(LocalOnly):
     ProgrammingError = errors.ProgrammingError
 
     _closed = True
+    _thread: int | None = None
 
     def __init__(
         self,
@@ -52,9 +56,10 @@ class Connection(LocalOnly):
         detect_types: int = 0,
         isolation_level: str | None = "",
         check_same_thread: bool = True,
-        *,
+        factory: object = None,
         cached_statements: int = 128,
         uri: bool = False,
+        *,
         autocommit: bool | int = LEGACY_TRANSACTION_CONTROL,
         fresh_reads: bool | None = None,
     ) -> None:
@@ -93,6 +98,7 @@ class Connection(LocalOnly):
 
     @property
     def isolation_level(self) -> str | None:
+        self._check_initialised()
         return self._isolation_level
 
     @isolation_level.setter
@@ -103,18 +109,18 @@ class Connection(LocalOnly):
 
     @property
     def in_transaction(self) -> bool:
-        self._check_open()
-        return self._link.in_transaction
+        return self._up_to_date().in_transaction
 
     @property
     def total_changes(self) -> int:
-        self._check_open()
-        return self._link.total_changes
+        return self._up_to_date().total_changes
 
     def cursor(self, factory: Callable[[Self], Cursor] = Cursor) -> Cursor:
         self._usable()
         refuse_local_factory(factory, sqlite3.Cursor, Cursor)
         cursor = factory(self)
+        if not hasattr(cursor, "execute"):
+            raise TypeError(f"factory must return a cursor, not {type(cursor).__name__}")
         if self.row_factory:
             cursor.row_factory = self.row_factory
         return cursor
@@ -149,6 +155,32 @@ class Connection(LocalOnly):
                     raise
         if self._autocommit is False:
             self._begin_next()
+
+    def create_function(
+        self,
+        name: str,
+        narg: int,
+        func: Callable[..., object] | None,
+        *,
+        deterministic: bool = False,
+    ) -> None:
+        """Let this connection's own statements call `func`, or with None no longer.
+
+        It runs here, in the thread that runs the statement, and must not use the connection.
+        """
+        self._usable().define(Function.checked(name, narg, Kind.SCALAR, func, deterministic))
+
+    def create_aggregate(
+        self, name: str, n_arg: int, aggregate_class: Callable[[], object] | None
+    ) -> None:
+        """Likewise, for a class with `step` and `finalize`."""
+        self._usable().define(Function.checked(name, n_arg, Kind.AGGREGATE, aggregate_class))
+
+    def create_window_function(
+        self, name: str, num_params: int, aggregate_class: Callable[[], object] | None, /
+    ) -> None:
+        """Likewise, for a class that also has `value` and `inverse`."""
+        self._usable().define(Function.checked(name, num_params, Kind.WINDOW, aggregate_class))
 
     def iterdump(self, **options: Any) -> Iterator[str]:
         """It takes what this Python's `sqlite3.Connection.iterdump` takes."""
@@ -199,8 +231,13 @@ class Connection(LocalOnly):
     def close(self) -> None:
         """Close without committing."""
         self._check_thread()
-        self._closed = True
-        self._link.close()
+        self._check_initialised()
+        self._check_outside_function()
+        try:
+            self._link.executor.catch_up()
+        finally:
+            self._closed = True
+            self._link.close()
 
     def __enter__(self) -> Self:
         self._usable()
@@ -245,13 +282,34 @@ class Connection(LocalOnly):
             executor.execute(sql, ())
 
     def _usable(self) -> Link:
+        self._check_usable()
+        return self._up_to_date()
+
+    def _up_to_date(self) -> Link:
+        self._check_open()
+        self._link.executor.catch_up()
+        return self._link
+
+    def _check_usable(self) -> None:
         self._check_thread()
         self._check_open()
-        return self._link
+        self._check_outside_function()
 
     def _check_open(self) -> None:
         if self._closed:
+            self._check_initialised()
             raise errors.ProgrammingError("Cannot operate on a closed database.")
+
+    def _check_initialised(self) -> None:
+        if not hasattr(self, "_link"):
+            raise errors.ProgrammingError("Base Connection.__init__ not called.")
+
+    def _check_outside_function(self) -> None:
+        thread = self._link.functions.calling_thread
+        if thread is not None and thread == threading.get_ident():
+            raise ReentryError(
+                "a function cannot use the connection that is calling it; open another for that"
+            )
 
     def _check_thread(self) -> None:
         if self._thread is not None and self._thread != threading.get_ident():
@@ -268,6 +326,8 @@ def connect(
     **options: Any,
 ) -> Connection:
     """Attest the server and connect. The other arguments are those of `Connection`."""
+    if len(arguments) > _FACTORY_POSITION:
+        factory = arguments[_FACTORY_POSITION]
     refuse_local_factory(factory, sqlite3.Connection, Connection)
     return factory(profile, *arguments, **options)
 

@@ -25,8 +25,14 @@ class Cursor:
     """As `sqlite3.Cursor`. Rows arrive as they are read, and cursors may take turns."""
 
     _result: Result | None = None
+    _closed = True
+    _drawing = False
+    """Whether it is drawing parameters or a row, which may run the program's own code."""
 
     def __init__(self, connection: "Connection", /) -> None:
+        if not hasattr(connection, "_usable"):
+            raise TypeError(f"a cursor needs a sealite.Connection, not {type(connection).__name__}")
+        self._check_idle()
         self.connection = connection
         self.arraysize = 1
         self.description: Description | None = None
@@ -40,8 +46,12 @@ class Cursor:
         link = self._start(sql)
         if link.ends_lost_transaction(sql):
             return self
-        with link.running(sql) as executor:
-            self._result = result = executor.execute(sql, parameters, self.connection._begin)
+        self._drawing = True
+        try:
+            with link.running(sql) as executor:
+                self._result = result = executor.execute(sql, parameters, self.connection._begin)
+        finally:
+            self._drawing = False
         if result.columns:
             self._describe(result)
         if result.statement.is_dml:
@@ -51,8 +61,16 @@ class Cursor:
         return self
 
     def executemany(self, sql: str, rows: Iterable[Parameters], /) -> Self:
-        with self._start(sql).running(sql) as executor:
-            changes = executor.execute_many(sql, iter(rows), self.connection._begin)
+        link = self._start(sql)
+        self._drawing = True
+        try:
+            with link.running(sql) as executor:
+                changes = executor.execute_many(sql, iter(rows), self.connection._begin)
+        except OperationalError:
+            self.connection._check_open()  # The iterator may have closed it.
+            raise
+        finally:
+            self._drawing = False
         if changes is not None:
             self.rowcount = changes
         return self
@@ -84,6 +102,8 @@ class Cursor:
         return list(self)
 
     def close(self) -> None:
+        self._check_initialised()
+        self._check_idle()
         link = self.connection._usable()
         self._abandon()
         self._closed = True
@@ -100,11 +120,15 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
-        self._usable()
+        self._check_usable()
         result = self._result
         if result is None or (body := result.executor.next_row(result)) is None:
             raise StopIteration
-        row = decode_row(body, result.columns, self.connection.text_factory, self._converters)
+        self._drawing = True
+        try:
+            row = decode_row(body, result.columns, self.connection.text_factory, self._converters)
+        finally:
+            self._drawing = False
         factory: object = self.row_factory
         if factory is sqlite3.Row:  # It accepts only that module's cursors.
             return Row(self, row)
@@ -114,9 +138,26 @@ class Cursor:
         self._abandon()
 
     def _usable(self) -> Link:
+        self._check_usable()
+        return self.connection._up_to_date()
+
+    def _check_usable(self) -> None:
         if self._closed:
+            self._check_initialised()
             raise ProgrammingError("Cannot operate on a closed cursor.")
-        return self.connection._usable()
+        self.connection._check_usable()
+        self._check_idle()
+
+    def _check_initialised(self) -> None:
+        if not hasattr(self, "_converters"):
+            raise ProgrammingError("Base Cursor.__init__ not called.")
+
+    def _check_idle(self) -> None:
+        if self._drawing:
+            raise ProgrammingError(
+                "Recursive use of cursors not allowed. This one is still drawing its parameters "
+                "or a row; use another cursor, or fetch the rows into a list first."
+            )
 
     def _start(self, sql: str) -> Link:
         _check_sql(sql)

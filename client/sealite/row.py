@@ -13,6 +13,8 @@ class Row(Sequence[Any]):
     __slots__ = ("_description", "_values")
 
     def __init__(self, cursor: "Cursor", values: tuple[Any, ...], /) -> None:
+        if not hasattr(cursor, "description"):
+            raise TypeError(f"a row needs a cursor, not {type(cursor).__name__}")
         self._description = cursor.description or ()
         self._values = values
 
@@ -21,7 +23,10 @@ class Row(Sequence[Any]):
 
     def __getitem__(self, key: int | slice | str) -> Any:
         if not isinstance(key, str):
-            return self._values[key]
+            try:
+                return self._values[key]
+            except TypeError:
+                raise IndexError("Index must be int or string") from None
         for (name, *_), value in zip(self._description, self._values, strict=True):
             if name == key or (name.isascii() and key.isascii() and name.lower() == key.lower()):
                 return value

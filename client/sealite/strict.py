@@ -23,7 +23,7 @@ class StrictCursor(Cursor):
     """Its description has type codes, and fetching without a result is an error."""
 
     def __next__(self) -> Any:
-        self._usable()
+        self._check_usable()
         if self.description is None:
             raise ProgrammingError("there are no rows to fetch: the last statement was no query")
         return super().__next__()

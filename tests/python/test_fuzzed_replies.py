@@ -8,6 +8,7 @@ import pytest
 
 import sealite
 from sealite._executor import Executor
+from sealite._functions import Functions
 from sealite._position import later
 from sealite._replies import Decoder, Reply
 from sealite._values import decode_row
@@ -53,7 +54,7 @@ class Playback:
 
 
 def read(stream, rng):
-    executor, rows = Executor(Playback(stream, rng), 1), []
+    executor, rows = Executor(Playback(stream, rng), 1, Functions()), []
     result = executor.execute("select ?", (1,))
     converters = rng.choice([(), [bytes] * len(result.columns)])
     while (body := executor.next_row(result)) is not None:

@@ -10,9 +10,9 @@ import pytest
 import sealite
 from support.differential import content, from_image, run_on_both
 
-REFUSED = """blobopen create_aggregate create_collation create_function create_window_function
-    deserialize enable_load_extension getconfig getlimit load_extension set_authorizer
-    set_progress_handler set_trace_callback setconfig setlimit""".split()  # noqa: SIM905
+REFUSED = """blobopen create_collation deserialize enable_load_extension getconfig getlimit
+    load_extension set_authorizer set_progress_handler set_trace_callback setconfig
+    setlimit""".split()  # noqa: SIM905
 
 
 def public(thing):
@@ -28,10 +28,7 @@ def test_nothing_is_merely_absent(connect):
     assert public(sqlite3.Connection) - ours == set()
     assert public(sqlite3.Cursor) - public(db.cursor()) == set()
     imports = {"collections", "datetime", "dbapi2", "dump", "time"}
-    undocumented = {"adapt", "adapters", "converters"}
-    removed_since = {"enable_shared_cache", "version", "version_info"}
-    missing = {name for name in public(sqlite3) if not hasattr(sealite, name)}
-    assert missing - imports - undocumented - removed_since == {"Blob"}  # Only blobopen makes one.
+    assert {name for name in public(sqlite3) if not hasattr(sealite, name)} <= imports
 
 
 def test_what_cannot_work_says_so(connect):
