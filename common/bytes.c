@@ -1,5 +1,6 @@
 #include "common/bytes.h"
 
+#include <endian.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -73,7 +74,8 @@ void sl_writer_free(sl_writer *writer) {
     *writer = (sl_writer){.heap = writer->heap};
 }
 
-static bool grow(sl_writer *writer, size_t more) {
+/* Kept apart, so that what remains of sl_put_space is small enough to be inlined below. */
+__attribute__((noinline)) static bool grow(sl_writer *writer, size_t more) {
     if (writer->fixed || more > SIZE_MAX / 4 - writer->size)
         return false;
     const size_t capacity = SL_MAX(writer->size + more, writer->capacity + writer->capacity / 2);
@@ -85,7 +87,7 @@ static bool grow(sl_writer *writer, size_t more) {
     return true;
 }
 
-uint8_t *sl_put_space(sl_writer *writer, size_t size) {
+inline uint8_t *sl_put_space(sl_writer *writer, size_t size) {
     const bool fits = writer->data && size <= writer->capacity - writer->size;
     if (writer->failed || (!fits && !grow(writer, size))) {
         writer->failed = true;
@@ -101,10 +103,11 @@ void sl_put_bytes(sl_writer *writer, const void *data, size_t size) {
         memcpy(space, data, size);
 }
 
-static void put_integer(sl_writer *writer, uint64_t value, size_t size) {
+static inline void put_integer(sl_writer *writer, uint64_t value, size_t size) {
+    const uint64_t big_endian = htobe64(value << 8 * (sizeof value - size));
     uint8_t *space = sl_put_space(writer, size);
-    for (size_t i = 0; space && i < size; i++)
-        space[i] = (uint8_t)(value >> 8 * (size - 1 - i));
+    if (space)
+        memcpy(space, &big_endian, size);
 }
 
 void sl_put_u8(sl_writer *writer, uint8_t value) {
@@ -143,12 +146,10 @@ void sl_put_string(sl_writer *writer, const char *text) {
 }
 
 void sl_patch_u32(sl_writer *writer, size_t offset, uint32_t value) {
-    writer->failed |= offset >= writer->size;
-    if (writer->failed)
-        return;
-    sl_writer field = sl_writer_of(writer->data + offset, writer->size - offset);
-    sl_put_u32(&field, value);
-    writer->failed = field.failed;
+    const uint32_t big_endian = htobe32(value);
+    writer->failed |= offset >= writer->size || writer->size - offset < sizeof big_endian;
+    if (!writer->failed)
+        memcpy(writer->data + offset, &big_endian, sizeof big_endian);
 }
 
 bool sl_from_hex(void *out, size_t size, const char *hex, size_t hex_size) {
