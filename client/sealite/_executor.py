@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sealite import _messages
+from sealite import _fork, _messages
 from sealite._functions import Calls, Function, Functions, check_offered
 from sealite._replies import Reply
 from sealite._session import NO_COPY, Session
@@ -66,7 +66,7 @@ class Executor:
     def __init__(self, session: Session, cached_statements: int, functions: Functions) -> None:
         self._session = session
         self._functions = functions
-        self._lock = threading.RLock()
+        self._lock = _fork.Lock()
         self._names = (b"%x" % number for number in itertools.count())
         self._capacity = cached_statements
         # Idle statements, least recently used first. A running one is taken out, so that two
@@ -77,6 +77,7 @@ class Executor:
         self._abandoned: deque[Result] = deque()
         self._open_portals = 0
         self._batch: _Batch | None = None
+        _fork.in_child(self, lambda executor: setattr(executor, "_batch", None))
         # The functions as the server is known to have them. Changes ride on the next request too.
         self._defined: dict[int, Function] = {}
         self._defined_version = 0
@@ -176,7 +177,7 @@ class Executor:
             with self._lock:
                 if not self._session.is_open:
                     raise OperationalError(
-                        "the connection was lost, and with it the rest of this cursor's rows; "
+                        f"{self._session.loss}, and with it the rest of this cursor's rows; "
                         "run the query again"
                     )
                 request = _messages.execute(result.portal, result.fetch_rows)

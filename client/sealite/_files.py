@@ -2,6 +2,7 @@
 
 import errno
 import os
+import secrets
 from pathlib import Path
 
 PRIVATE = 0o600
@@ -17,8 +18,9 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: Path, content: bytes, mode: int = 0o644) -> None:
-    draft = path.with_name(f".{path.name}.new")
+def replace_file(path: Path, content: bytes, mode: int = 0o644, *, shared: bool = False) -> None:
+    """Several clients may replace a `shared` file at once, so each has a draft of its own."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(8) if shared else 'new'}")
     draft.unlink(missing_ok=True)  # One left by a crash could have a wider mode.
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

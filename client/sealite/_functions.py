@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from sealite import _messages, _values
+from sealite import _fork, _messages, _values
 from sealite.errors import (
     DataError,
     Error,
@@ -93,6 +93,7 @@ class Functions:
         self.calling_thread: int | None = None
         """The thread that is inside one of them."""
         self._ids: dict[tuple[bytes, int], int] = {}
+        _fork.in_child(self, lambda functions: setattr(functions, "calling_thread", None))
 
     def put(self, function: Function) -> Function:
         """Returns what would undo it."""

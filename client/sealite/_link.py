@@ -4,13 +4,14 @@
 2. The next statement attests a new session, to the same database with no commit missing.
 3. Not while a transaction was lost: until the caller rolls back, every statement fails.
 4. Not if the new session would lack something that SQL had set up in the old one.
+5. To a forked child the parent's session is lost, under these same rules. But a transaction in
+   which nothing has run yet is begun again.
 """
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator, Mapping
 
-from sealite import _session_setup
+from sealite import _fork, _session_setup
 from sealite._executor import Executor
 from sealite._functions import Function, Functions
 from sealite._session import Session
@@ -26,9 +27,10 @@ class Link:
         self._load_profile = load_profile
         self._settings = settings
         self._capacity = capacity
-        self._lock = threading.RLock()
+        self._lock = _fork.Lock()
         self._setup = _session_setup.SessionSetup()
         self._earlier_changes = 0
+        self._has_only_begun = False
         self.session = Session(load_profile(), settings)
         self.functions = Functions()
         self.executor = Executor(self.session, capacity, self.functions)
@@ -49,8 +51,10 @@ class Link:
             self._setup.check_rowid(sql, self.session.state.last_insert_rowid)
             if script or keyword_of(sql) in _session_setup.KEYWORDS:
                 self._setup.expect(sql)
+            self._has_only_begun = False
             try:
                 yield self.executor
+                self._has_only_begun = sql == "BEGIN"
             finally:
                 if self._setup.has_unread:
                     with contextlib.suppress(Error):  # What stays unread is an obstacle.
@@ -84,14 +88,19 @@ class Link:
                 "the connection was lost during a commit, which may or may not have happened; "
                 "call rollback() to go on, and check before repeating it"
             )
-        if self.session.lost_transaction:
+        if self.session.lost_transaction and not self.session.inherited:
             raise OperationalError(
                 "the connection was lost, and with it the transaction; "
                 "call rollback(), and then repeat the whole transaction"
             )
+        if self.session.lost_transaction and not self._has_only_begun:
+            raise OperationalError(
+                f"{self.session.loss}, and with it the transaction; end transactions before a "
+                "fork, or call rollback() to go on here, which leaves the parent's alone"
+            )
         if obstacle := self._setup.obstacle:
             raise OperationalError(
-                f"the connection was lost, and with it {obstacle}; close it and connect again"
+                f"{self.session.loss}, and with it {obstacle}; close it and connect again"
             )
         self._replace_session()
 
@@ -100,13 +109,15 @@ class Link:
         profile = self._load_profile()
         if profile.database_id != old.evidence.database_id:
             raise AttestationError(
-                "the connection was lost, and its profile now has another database_id; "
+                f"{old.loss}, and its profile now has another database_id; "
                 "if that is intended, close it and connect again"
             )
         session = Session(profile, self._settings, seen=old.state.position)
         executor = Executor(session, self._capacity, self.functions)
         try:
             self._setup.repeat(executor.execute_script, old.state.last_insert_rowid)
+            if old.lost_transaction:  # By rule 5, it had only begun.
+                executor.execute("BEGIN", ())
         except BaseException:
             session.abandon()
             raise

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from sealite import _fork
 from sealite.errors import NotSupportedError
 
 # Libraries such as pandas ask `isinstance(db, sqlite3.Connection)`. The base is closed at once,
@@ -50,8 +51,9 @@ class LocalOnly(_Base):
     def __init__(self) -> None:
         """Without this, `sqlite3.Cursor(self)` would crash the interpreter."""
         base: Any = super()
-        base.__init__(":memory:")
-        base.close()
+        with _fork.postponed():
+            base.__init__(":memory:")
+            base.close()
 
 
 def refuse_local_factory(factory: object, local: type, remote: type) -> None:

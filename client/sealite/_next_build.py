@@ -56,7 +56,7 @@ def note_accepted(profile: Profile, evidence: Evidence) -> None:
     file = _file(profile.position_file)
     try:
         if file:
-            replace_file(file, _note(profile))
+            replace_file(file, _note(profile), shared=True)
             return
     except OSError:
         pass

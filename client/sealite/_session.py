@@ -1,9 +1,10 @@
 """An attested session: requests out, replies in, and what a lost connection means."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Mapping
 
-from sealite import _messages, _next_build
+from sealite import _fork, _messages, _next_build
 from sealite._channel import Channel
 from sealite._position import PositionMemory, later
 from sealite._replies import Decoder, Reply, RowHandler
@@ -20,13 +21,14 @@ from sealite.errors import (
 from sealite.profile import Profile
 
 NO_COPY = "COPY is for PostgreSQL's clients; use executemany(), SELECT or `sealite import`"
+_CANCEL_TIMEOUT_S = 30
 
 
 class Session:
     """Sends nothing inside TLS until the certificate of this very connection has been verified.
 
     To `administer` is to accept a server that has no database open yet. `seen` is the position
-    of a commit that the database must have.
+    of a commit that the database must have. To a forked child the session is lost.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Session:
         administer: bool = False,
         seen: str = "",
     ) -> None:
+        self._reopen = functools.partial(Session, profile, settings, administer=administer)
         self._profile = profile = _next_build.settled(profile)
         self._decoder = Decoder()
         self.state = self._decoder.state
@@ -44,19 +47,35 @@ class Session:
         if profile.position_file and profile.database_id:
             self._memory = PositionMemory(profile.position_file, profile.database_id)
         self._channel = Channel(profile)
-        self.is_open = True
+        self._is_open = True
         self.lost_transaction = False
         self.lost_in_doubt = False
+        self.inherited = False
+        """Whether it was lost by being the parent's, for whom it goes on."""
+        _fork.in_child(self, Session._leave_to_parent)
         self.certificate = self._channel.certificate
         try:
             policy = _next_build.policy_with_next(profile)
-            self.evidence = verify_certificate(self.certificate, policy)
+            with _fork.postponed():
+                self.evidence = verify_certificate(self.certificate, policy)
             check_database(self.evidence, profile, administer)
             _next_build.note_accepted(profile, self.evidence)
             self._start(dict(settings or {}), seen)
         except BaseException:
             self.abandon()
             raise
+
+    @property
+    def is_open(self) -> bool:
+        _fork.notice()
+        return self._is_open
+
+    @property
+    def loss(self) -> str:
+        """Why it is not open, as the start of a message."""
+        if self.inherited:
+            return "the connection stayed with the parent when this process was forked"
+        return "the connection was lost"
 
     def exchange(
         self,
@@ -108,6 +127,19 @@ class Session:
             self._memory.note(self.state.position)
         return reply
 
+    def for_this_process(self) -> "Session":
+        """For a session that keeps no state: itself, or in a forked child one of the child's own.
+
+        That is with the very server that was attested, since the caller may have judged it.
+        """
+        if self.is_open or not self.inherited:
+            return self
+        own = self._reopen()
+        if own.certificate != self.certificate:
+            own.close()
+            raise OperationalError(f"{self.loss}, and the server has changed since; connect again")
+        return own
+
     def poll(self) -> None:
         """Between requests, notice if the server has hung up. A named error of its is raised."""
         if not self.is_open:
@@ -122,33 +154,44 @@ class Session:
 
     def check_open(self) -> None:
         if not self.is_open:
-            raise OperationalError("the connection to the server was lost; start this again")
+            raise OperationalError(f"{self.loss}; start this again")
 
-    def cancel(self) -> None:
+    def cancel(self, timeout_s: float = _CANCEL_TIMEOUT_S) -> None:
         """Ask the server to interrupt the running statement. Any thread may call this."""
         if not (self.is_open and self.state.cancel_key):
             return
-        with contextlib.closing(Channel(self._profile)) as channel, contextlib.suppress(OSError):
+        channel = Channel(self._profile, timeout_s)
+        with contextlib.closing(channel), contextlib.suppress(OSError):
             if channel.certificate == self.certificate:
                 channel.send(_messages.cancel(self.state.cancel_key), lambda _: None)
                 # The server hangs up once it has acted. Returning sooner could let the request
-                # hit the caller's next statement.
-                while True:
-                    channel.receive()
+                # hit the caller's next statement, so if it is silent there must be none.
+                while channel.has_input(timeout_s):
+                    channel.receive_now()
+                self._channel.sever()
 
     def close(self) -> None:
         if self.is_open:
             with contextlib.suppress(OSError):
                 self._channel.send(_messages.TERMINATE, self._decoder.feed)
             self.abandon()
+        self.inherited = False
 
     def abandon(self, in_doubt: bool = False) -> None:
         """Close without a word to the server, which rolls back any open transaction."""
-        self.is_open = False
-        self.lost_transaction |= self.state.in_transaction
+        _fork.notice()
+        self._end()
         self.lost_in_doubt |= in_doubt
-        self.state.in_transaction = False
         self._channel.close()
+
+    def _leave_to_parent(self) -> None:
+        self.inherited |= self._is_open
+        self._end()
+
+    def _end(self) -> None:
+        self._is_open = False
+        self.lost_transaction |= self.state.in_transaction
+        self.state.in_transaction = False
 
     def _drain(self) -> None:
         while self._channel.has_input():

@@ -4,10 +4,10 @@ import atexit
 import functools
 import sqlite3
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from sealite import _fork
 from sealite._replies import split_row
 from sealite.adaptation import Converter, adapted
 from sealite.errors import InterfaceError, OperationalError, ProgrammingError
@@ -15,7 +15,7 @@ from sealite.errors import InterfaceError, OperationalError, ProgrammingError
 _INTEGER, _REAL, _TEXT, _BLOB = b"\1", b"\2", b"\3", b"\4"
 _NUMBER_BYTES = 8
 _DOUBLE = struct.Struct("!d")
-_scratch_lock = threading.Lock()
+_scratch_lock = _fork.Lock()
 
 TextFactory = Callable[[bytes], Any] | type[str]
 
@@ -84,7 +84,7 @@ def decode_row(
 
 def _as_sqlite_writes(real: float) -> bytes:
     """SQLite has its own rounding and notation, so ask it."""
-    with _scratch_lock:
+    with _scratch_lock, _fork.postponed():
         text: bytes = (
             _scratch().execute("SELECT CAST(ifnull(?, 'NaN') AS BLOB)", (real,)).fetchone()[0]
         )

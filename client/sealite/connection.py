@@ -10,7 +10,7 @@ from pathlib import Path
 from sqlite3.dump import _iterdump  # type: ignore[attr-defined]
 from typing import Any, Self
 
-from sealite import errors
+from sealite import _fork, errors
 from sealite._functions import Function, Kind, ReentryError
 from sealite._link import Link
 from sealite._local_only import LocalOnly, refuse_local_factory
@@ -74,6 +74,8 @@ class Connection(LocalOnly):
         self._isolation_level = _checked_level(isolation_level)
         self._autocommit = _checked_autocommit(autocommit)
         self._thread = threading.get_ident() if check_same_thread else None
+        if check_same_thread:
+            _fork.in_child(self, Connection._pass_to_this_thread)
         timeout_ms = int(min(max(timeout * 1000, 0), _MAX_TIMEOUT_MS))
         settings = {"sealite.native": 1, "sealite.busy_timeout_ms": timeout_ms}
         self._link = Link(_loader(profile, fresh_reads), settings, max(cached_statements, 0))
@@ -310,6 +312,10 @@ class Connection(LocalOnly):
             raise ReentryError(
                 "a function cannot use the connection that is calling it; open another for that"
             )
+
+    def _pass_to_this_thread(self) -> None:
+        """A child has only the thread that forked, which need not be the one that connected."""
+        self._thread = threading.get_ident()
 
     def _check_thread(self) -> None:
         if self._thread is not None and self._thread != threading.get_ident():

@@ -86,7 +86,7 @@ class Admin:
 
     def __init__(self, profile: Profile | str | os.PathLike[str]) -> None:
         self._profile = as_profile(profile)
-        self._session = Session(self._profile, administer=True)
+        self._attested = Session(self._profile, administer=True)
 
     def __enter__(self) -> Self:
         return self
@@ -95,11 +95,16 @@ class Admin:
         self.close()
 
     def close(self) -> None:
-        self._session.close()
+        self._attested.close()
 
     @property
     def evidence(self) -> Evidence:
-        return self._session.evidence
+        return self._attested.evidence
+
+    @property
+    def _session(self) -> Session:
+        self._attested = self._attested.for_this_process()
+        return self._attested
 
     def status(self) -> Status:
         return self._status_after("STATUS")

@@ -43,7 +43,7 @@ def collateral_for(
     if file:
         with contextlib.suppress(OSError):  # The cost is only another download.
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            replace_file(file, text.encode())
+            replace_file(file, text.encode(), shared=True)
 
 
 def _cache_file(service: Service, platform: PlatformKind) -> Path | None:

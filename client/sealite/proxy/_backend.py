@@ -37,7 +37,7 @@ class Backend:
         """Returns once the server has acted, so that the client's next statement is not hit."""
         with contextlib.suppress(Error, OSError):
             channel = Channel(self.profile)
-            with channel._socket as connection:
+            with channel.detach() as connection:
                 if channel.certificate == self.certificate:
                     connection.settimeout(_ANSWER_TIMEOUT_S)
                     connection.sendall(_messages.cancel(self.cancel_key))
@@ -61,7 +61,7 @@ def attested(profile: Profile) -> Channel:
 def open_backend(profile: Profile, parameters: Mapping[bytes, bytes], position: str) -> Backend:
     """`parameters` are the client's. The database must have the commit at `position`."""
     channel = attested(profile)
-    connection = channel._socket
+    connection = channel.detach()
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(connection)
         try:
