@@ -1,9 +1,11 @@
 """The messages that the proxy itself sends to PostgreSQL's clients. No I/O happens here."""
 
-from sealite._messages import _message as message
+from sealite._messages import _message
 from sealite._replies import _fields
 from sealite.errors import ConfigurationError, Error, OperationalError
 from sealite.proxy._framing import HEADER_BYTES
+
+message = _message
 
 SHUTDOWN = "57P01"
 CONNECTION_LOST = "08006"

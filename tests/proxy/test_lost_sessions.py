@@ -1,0 +1,213 @@
+"""What a client is told when its session is lost, at each point of a request."""
+
+import contextlib
+import os
+import select
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from sealite import _messages
+from sealite.proxy._framing import Framer
+from sealite.proxy._wire import fields_of
+from support.command import PATIENCE_S, wait_until
+from support.limited import FOREVER
+from support.network import message
+from support.proxy import Proxy
+from support.raw_client import extended
+from support.site import ROWS
+
+INSERT = "insert into t values (null, 'new')"
+SYNC = _messages.SYNC
+
+
+@pytest.fixture(autouse=True)
+def _only_the_first_rows(site):
+    site.sql("delete from t where id > 2")
+
+
+def added(site):
+    """A write waits for the turn of any that came before it."""
+    return len(site.sql("update t set value = value returning id")) - len(ROWS)
+
+
+class Raw:
+    """Takes over psycopg's connection, to send exact messages and to see exact replies."""
+
+    def __init__(self, db):
+        self.socket = socket.socket(fileno=os.dup(db.pgconn.socket))
+        self.socket.settimeout(PATIENCE_S)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.close()
+
+    def ask(self, request, until=None):
+        """Each reply's type, or an error's severity and code: up to `until`, or else to the end."""
+        self.socket.sendall(request)
+        framer, replies = Framer(b"CEGZ", lambda _: False), []
+        while until not in replies and (received := self.socket.recv(1 << 16)):
+            data, found = framer.feed(received)
+            for kind, start, end in found:
+                is_error = kind == ord("E")
+                replies.append(
+                    "{S} {C}".format(**fields_of(data[start:end])) if is_error else chr(kind)
+                )
+        return replies
+
+
+IN_DOUBT = ["ERROR SL016", "Z"]
+LOST = ["FATAL 08006"]
+
+
+@pytest.mark.parametrize(
+    ("before", "request_", "replies", "rows"),
+    [
+        pytest.param("", _messages.query(INSERT), IN_DOUBT, 1, id="write"),
+        pytest.param("", extended(INSERT) + SYNC, IN_DOUBT, 1, id="extended write"),
+        pytest.param(f"begin; {INSERT}", _messages.query("commit"), IN_DOUBT, 1, id="commit"),
+        pytest.param("", extended("select 1") + SYNC, LOST, 0, id="read"),
+        pytest.param("begin", extended(INSERT) + SYNC, LOST, 0, id="write in a transaction"),
+        pytest.param("", extended("begin") + extended(INSERT) + SYNC, LOST, 0, id="with its begin"),
+    ],
+)
+def test_a_lost_reply(site, relayed, before, request_, replies, rows):
+    db, host = relayed
+    db.execute(before)
+    host.cut_at_reply = True
+    with Raw(db) as raw:
+        assert raw.ask(request_) == replies
+    assert added(site) == rows
+
+
+def test_each_request_of_a_pipeline_is_answered(site, relayed):
+    db, host = relayed
+    host.cut_at_reply = True
+    with Raw(db) as raw:
+        pipeline = extended(INSERT) + SYNC + extended("select 1") + SYNC + extended(INSERT)
+        assert raw.ask(pipeline, until="Z")[:2] == IN_DOUBT
+        assert raw.ask(extended(INSERT) + SYNC)[-1] == "Z"
+    assert added(site) in (1, 2)
+
+
+def test_psycopg_hears_of_the_doubt(site, relayed):
+    db, host = relayed
+    host.cut_at_reply = True
+    with pytest.raises(psycopg.DatabaseError, match="may or may not have happened") as error:
+        db.cursor().executemany("insert into t values (null, %s)", [["one"]])
+    assert error.value.sqlstate == "SL016"
+    with pytest.raises(psycopg.OperationalError):
+        db.execute(INSERT)
+    assert added(site) == 1
+
+
+def test_a_copy_in_doubt(site, relayed):
+    db, host = relayed
+    with Raw(db) as raw:
+        for lose, replies in (False, ["C", "Z"]), (True, IN_DOUBT):
+            assert raw.ask(extended("copy t(value) from stdin") + SYNC, until="G") == ["G"]
+            host.cut_at_reply = lose
+            assert raw.ask(message(b"d", b"new\n") + message(b"c") + SYNC, until="Z") == replies
+        assert raw.ask(b"") == []
+    assert added(site) == 2
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_a_restart(site, proxy, end):
+    set_ups = {
+        "a transaction": f"begin; {INSERT}",
+        "a temporary table": "create temp table t(id, value)",
+        "a pragma": "pragma foreign_keys = on",
+        "an attachment": "attach ':memory:' as other",
+        "a rowid": "select last_insert_rowid()",
+    }
+    with contextlib.ExitStack() as stack:
+        plain, wrote, prepared, *others = [stack.enter_context(proxy.connect()) for _ in range(8)]
+        plain.execute("select * from t where id = %s", [1])
+        wrote.execute(INSERT)
+        prepared.execute("select 1", prepare=True)
+        for db, sql in zip(others, set_ups.values(), strict=True):
+            db.execute(sql)
+        getattr(site.machine, end)()
+        for db in prepared, *others:
+            assert select.select([db.pgconn.socket], [], [], PATIENCE_S)[0], "told at once"
+        site.machine.start(site.build)
+
+        assert plain.execute("select count(*) from t").fetchone() == (3,)
+        assert plain.execute(f"{INSERT}; select last_insert_rowid()").nextset()
+        assert wrote.execute("select 1").fetchone() == (1,)
+        with pytest.raises(psycopg.OperationalError, match=r"with it last_insert_rowid\(\)"):
+            wrote.execute("select last_insert_rowid()")
+        for db in prepared, *others:
+            with Raw(db) as raw:
+                told = raw.ask(_messages.query("commit"))
+            assert told == ["FATAL 57P01" if end == "stop" else "FATAL 08006"]
+        assert added(site) == 2
+
+        with ThreadPoolExecutor() as pool:  # The key that the client was given still cancels.
+            running = pool.submit(plain.execute, FOREVER)
+            wait_until(lambda: plain.cancel_safe() or running.done(), "the cancellation")
+        assert isinstance(running.exception(), psycopg.errors.QueryCanceled)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+def test_writers_get_the_truth_through_a_restart(site, proxy, end):
+    outcomes, is_over = {}, False
+
+    def write(writer):
+        for number in range(1 << 30):
+            with proxy.connect() as db, contextlib.suppress(psycopg.Error):
+                for step in range(1 << 30):
+                    if is_over:
+                        return
+                    text = f"{writer} {number} {step}"
+                    try:
+                        db.execute("insert into t values (null, %s)", [text])
+                    except psycopg.Error as error:
+                        outcomes[text] = "in doubt" if error.sqlstate == "SL016" else "failed"
+                        raise
+                    outcomes[text] = "done"
+
+    def await_more():
+        goal = len(outcomes) + 30
+        wait_until(lambda: len(outcomes) >= goal, "writes")
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, writer) for writer in range(3)]
+        try:
+            await_more()
+            getattr(site.machine, end)()
+            site.machine.start(site.build)
+            await_more()
+        finally:
+            is_over = True
+    assert [writer.result() for writer in writers] == [None] * 3
+    stored = [value for _, value in site.rows()[len(ROWS) :]]
+    assert len(stored) == len(set(stored))
+    assert {outcomes[text] for text in stored} <= {"done", "in doubt"}
+    assert {outcomes[text] for text in outcomes.keys() - stored} <= {"failed", "in doubt"}
+
+
+def test_a_request_that_was_cancelled_while_it_waited_never_runs(site, proxy):
+    with proxy.connect() as db, proxy.connect() as witness, ThreadPoolExecutor() as pool:
+        witness.execute("begin")
+        site.machine.kill()
+        assert select.select([witness.pgconn.socket], [], [], PATIENCE_S)[0]
+        waiting = pool.submit(db.execute, INSERT)
+        cancel = db.pgconn.get_cancel()
+        wait_until(lambda: cancel.cancel() or waiting.done(), "the cancellation")
+        site.machine.start(site.build)
+    assert isinstance(waiting.exception(), psycopg.errors.QueryCanceled)
+    assert added(site) == 0
+
+
+def test_a_killed_proxy_resets_its_connections(site):
+    """lib/pq would repeat its statement after an orderly end."""
+    with Proxy(site.profiles["alice"]).start() as proxy, proxy.connect() as db, Raw(db) as raw:
+        proxy.kill()
+        with pytest.raises(ConnectionResetError):
+            raw.socket.recv(1)
