@@ -20,7 +20,7 @@ def ledger_after(*steps):
     for step in steps:
         if isinstance(step, str):
             ledger.note_ready(ord(step))
-        else:
+        elif not ledger.note_if_usual(step):
             ledger.note_requests(*framer.feed(step))
     return ledger
 
@@ -77,9 +77,9 @@ def test_prepared_statements_are_known_by_their_names():
     prepared = parse(b"w", INSERT) + parse(b"r", "select 1") + SYNC
     assert not ledger_after(prepared).may_be_committing
     for name, commits in (b"r", False), (b"w", True), (b"unknown", True):
-        assert (
-            ledger_after(prepared, "I", bind(b"", name) + execute(b"")).may_be_committing == commits
-        )
+        for end in b"", SYNC:
+            ledger = ledger_after(prepared, "I", bind(b"", name) + execute(b"") + end)
+            assert (ledger.may_be_committing, ledger.unanswered) == (commits, bool(end))
     bound = [prepared, "I", bind(b"p", b"w") + bind(b"", b"r") + SYNC, "I"]
     assert ledger_after(*bound, execute(b"p")).may_be_committing
     refused = [prepared, "I", parse(b"w", "select 1") + SYNC, "I"]

@@ -25,12 +25,9 @@ class Framer:
         self._may_cut = may_cut
         self._held = bytearray()
         self._wanted_bytes = 0
+        self.is_between_messages = True
         self.owed_bytes = 0
         """What is yet to come of a message whose start has been passed on."""
-
-    @property
-    def is_between_messages(self) -> bool:
-        return not (self._held or self.owed_bytes)
 
     def feed(self, data: bytes) -> tuple[bytes, Found]:
         """What can be passed on now, and the watched messages in it."""
@@ -42,21 +39,22 @@ class Framer:
             self._held.clear()
         found = []
         watched, at, size = self._watched, self.owed_bytes, len(data)
-        last_header = size - HEADER_BYTES
-        while at <= last_header:
+        last_header, length = size - HEADER_BYTES, None
+        while at <= last_header:  # This runs for every row, so only the last message is measured.
             kind, length = _read_header(data, at)
-            end = at + 1 + length
-            if end > size and size - at < (wanted := self._bytes_to_hold(kind, 1 + length)):
-                break
             if kind in watched:
-                found.append((kind, at, end))
-            at = end
-        else:
-            wanted = HEADER_BYTES
+                found.append((kind, at, at + length + 1))
+            at += length + 1
+        self._wanted_bytes = HEADER_BYTES
+        if at > size and length is not None:
+            start = at - length - 1
+            self._wanted_bytes = self._bytes_to_hold(kind, length + 1)
+            if size - start < self._wanted_bytes:
+                at, found = start, found[:-1] if kind in watched else found
         if at >= size:
-            self.owed_bytes = at - size
+            self.owed_bytes, self.is_between_messages = at - size, at == size
             return data, found
-        self.owed_bytes, self._wanted_bytes = 0, wanted
+        self.owed_bytes, self.is_between_messages = 0, False
         self._held += data[at:]
         return data[:at], found
 

@@ -3,9 +3,9 @@
 A request is a Query, or the messages up to a Sync. The server ends each with a ReadyForQuery.
 """
 
-import enum
 from collections import deque
 
+from sealite import _messages
 from sealite.proxy._effects import Effect, meaning_of
 from sealite.proxy._framing import HEADER_BYTES, Found
 
@@ -13,14 +13,11 @@ QUERY, PARSE, BIND, DESCRIBE, EXECUTE, CLOSE, SYNC, COPY_DONE, COPY_FAIL = WATCH
 
 _NO_TRANSACTION = ord("I")
 _MOST_NAMES = 4096
-
-
-class _Commits(enum.IntEnum):
-    """When a request may commit."""
-
-    NEVER = 0
-    UNLESS_IN_TRANSACTION = 1
-    ALWAYS = 2
+# When a request may commit. An enum's members would take several times as long to look up.
+_NEVER, _UNLESS_IN_TRANSACTION, _ALWAYS = range(3)
+_NO_EFFECT, _UNKNOWN = Effect.NONE, Effect.COMMIT
+_RUN = _messages.execute(b"") + _messages.SYNC
+_AFTER_BIND = (_messages.describe_portal(b"") + _RUN, _RUN)
 
 
 class CountsLostError(Exception):
@@ -32,11 +29,11 @@ class Ledger:
         self._status = _NO_TRANSACTION
         # For each request that awaits its reply: when it commits, and whether it ended in a Sync
         # that a COPY would ignore.
-        self._sent: deque[tuple[_Commits, bool]] = deque()
+        self._sent: deque[tuple[int, bool]] = deque()
         self.is_sending = False
         """A request has begun, and its Sync has not come yet."""
-        self._commits = _Commits.NEVER  # This is of that request, as are the next two.
-        self._write_commits = _Commits.UNLESS_IN_TRANSACTION
+        self._commits = _NEVER  # This is of that request, as are the next two.
+        self._write_commits = _UNLESS_IN_TRANSACTION
         self._has_ended_copy = False
         self._statements: dict[bytes, Effect] = {}
         self._portals: dict[bytes, Effect] = {}
@@ -62,8 +59,17 @@ class Ledger:
     def may_be_committing(self) -> bool:
         first, *others = [commits for commits, _ in self._sent] + [self._commits]
         # The server has told us only of the transaction in which the first request starts.
-        is_enclosed = first == _Commits.UNLESS_IN_TRANSACTION and self._status != _NO_TRANSACTION
-        return any(others) or not (first == _Commits.NEVER or is_enclosed)
+        is_enclosed = first == _UNLESS_IN_TRANSACTION and self._status != _NO_TRANSACTION
+        return any(others) or not (first == _NEVER or is_enclosed)
+
+    def note_if_usual(self, data: bytes) -> bool:
+        """A short cut for `note_requests`, if `data` is one whole run of a prepared statement."""
+        if data[1 + int.from_bytes(data[1:5]) :] not in _AFTER_BIND or data[0] != BIND or data[5]:
+            return False
+        effect = self._portals[b""] = self._statements.get(data[6 : data.find(0, 6)], _UNKNOWN)
+        self._run(effect)
+        self._end_request(True)
+        return True
 
     def note_requests(self, data: bytes, found: Found) -> None:
         """Call this before the messages are sent. It raises if they must not be."""
@@ -81,12 +87,12 @@ class Ledger:
                 self.is_sending = True
                 if kind == BIND:
                     portal, statement, *_ = (*data[start:end].split(b"\0", 2), b"")
-                    self._portals[portal] = self._statements.get(statement, Effect.COMMIT)
+                    self._portals[portal] = self._statements.get(statement, _UNKNOWN)
                     if portal:
                         self._is_set_up = True
                         _trim(self._portals)
                 elif kind == EXECUTE:
-                    self._run(self._portals.get(data[start : end - 5], Effect.COMMIT))
+                    self._run(self._portals.get(data[start : end - 5], _UNKNOWN))
                 elif kind == PARSE:
                     self._parse(data[start:end])
                 elif kind == CLOSE:
@@ -119,28 +125,28 @@ class Ledger:
 
     def _parse(self, body: bytes) -> None:
         name, sql, *_ = (*body.split(b"\0", 2), b"")
-        effects = set(self._read_sql(sql)) - {Effect.NONE} or {Effect.NONE}
+        effects = set(self._read_sql(sql)) - {_NO_EFFECT} or {_NO_EFFECT}
         if name and name in self._statements:  # If the server refuses, the old one stays.
             effects.add(self._statements[name])
-        self._statements[name] = effects.pop() if len(effects) == 1 else Effect.COMMIT
+        self._statements[name] = effects.pop() if len(effects) == 1 else _UNKNOWN
         self._is_set_up |= _trim(self._statements)
 
     def _run(self, effect: Effect) -> None:
-        if effect is Effect.NONE:
+        if effect is _NO_EFFECT:
             return
         if effect is Effect.BEGIN:  # If it fails, the server skips the rest of the request.
-            self._write_commits = _Commits.NEVER
+            self._write_commits = _NEVER
         elif effect is Effect.ROLLBACK:
-            self._write_commits = _Commits.ALWAYS
+            self._write_commits = _ALWAYS
         elif effect is Effect.WRITE:
             self._commits = max(self._commits, self._write_commits)
             self._has_written = True
         else:
-            self._commits = _Commits.ALWAYS
+            self._commits = _ALWAYS
 
     def _end_request(self, by_sync: bool) -> None:
         self._sent.append((self._commits, by_sync))
-        self._commits, self._write_commits = _Commits.NEVER, _Commits.UNLESS_IN_TRANSACTION
+        self._commits, self._write_commits = _NEVER, _UNLESS_IN_TRANSACTION
         self.is_sending = self._has_ended_copy = False
 
 

@@ -29,7 +29,7 @@ Reopen = Callable[[Profile, str], Backend]
 
 _READY, _STATUS, _COMPLETE, _ERROR, _COPY_IN = _WATCHED = b"ZSCEG"
 _READY_HEADER = _wire.READY[:HEADER_BYTES]
-_MORE_RECORDS = 3
+_GATHERED_BYTES = 1 << 16
 _LINGER_S = 5
 
 _LOST = _wire.fatal(
@@ -129,6 +129,9 @@ class Relay:
         if not (received and self._server):
             self._close()
             return
+        if self._requests.is_between_messages and self._ledger.note_if_usual(received):
+            self._server.send(received)
+            return
         data, found = self._requests.feed(received)
         try:
             self._ledger.note_requests(data, found)
@@ -144,8 +147,8 @@ class Relay:
             self._lose(_LOST)
             return
         # The client is woken only once for a reply that came as several TLS records.
-        for _ in range(_MORE_RECORDS):
-            if received[-6:-1] == _READY_HEADER or not (more := self._server.read_more()):
+        while received[-6:-1] != _READY_HEADER and len(received) < _GATHERED_BYTES:
+            if not (more := self._server.read_more()):
                 break
             received += more
         data, found = self._replies.feed(received)
