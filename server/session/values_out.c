@@ -3,10 +3,27 @@
 #include "server/wire/calendar.h"
 #include "server/wire/numeric.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define INTEGER_NAMES                                                                         \
+    "int integer tinyint smallint mediumint bigint hugeint largeint longint shortint varint " \
+    "biginteger smallinteger uint uinteger utinyint usmallint ubigint unsignedint"
+
+/* Whether one of the words is an integer's name, with or without a number of bytes or bits. */
+static bool names_integer(sl_token word) {
+    for (; word.size > 0; word = sl_token_after(word)) {
+        sl_token stem = word;
+        while (stem.size > 1 && isdigit((unsigned char)stem.text[stem.size - 1]))
+            stem.size--;
+        if (sl_token_is(stem, INTEGER_NAMES))
+            return true;
+    }
+    return false;
+}
 
 uint16_t sl_type_of(const char *declared) {
     static const struct {
@@ -26,9 +43,9 @@ uint16_t sl_type_of(const char *declared) {
             {"interval point", SL_PG_TEXT},
         },
       affinities[] = {
-          {"INT", SL_PG_INT8},    {"CHAR", SL_PG_TEXT},   {"CLOB", SL_PG_TEXT},
-          {"TEXT", SL_PG_TEXT},   {"BLOB", SL_PG_BYTEA},  {"REAL", SL_PG_FLOAT8},
-          {"FLOA", SL_PG_FLOAT8}, {"DOUB", SL_PG_FLOAT8},
+          {"CHAR", SL_PG_TEXT},   {"CLOB", SL_PG_TEXT},   {"TEXT", SL_PG_TEXT},
+          {"BLOB", SL_PG_BYTEA},  {"REAL", SL_PG_FLOAT8}, {"FLOA", SL_PG_FLOAT8},
+          {"DOUB", SL_PG_FLOAT8},
       };
     const sl_token first = sl_token_at(declared);
     if (strchr(declared, '[')) /* an array */
@@ -38,10 +55,13 @@ uint16_t sl_type_of(const char *declared) {
     for (size_t i = 0; i < SL_COUNT(names); i++)
         if (sl_token_is(first, names[i].text))
             return names[i].type;
+    if (names_integer(first))
+        return SL_PG_INT8;
     for (size_t i = 0; i < SL_COUNT(affinities); i++)
         if (strcasestr(declared, affinities[i].text))
             return affinities[i].type;
-    return SL_PG_TEXT;
+    /* SQLite finds INT in MULTIPOINT and FINGERPRINT too, which may hold anything. */
+    return strcasestr(declared, "INT") ? SL_PG_UNSPECIFIED : SL_PG_TEXT;
 }
 
 uint16_t sl_type_of_kind(int kind) {

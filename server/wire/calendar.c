@@ -1,6 +1,7 @@
 #include "server/wire/calendar.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -40,7 +41,26 @@ static int64_t get_date(sl_reader *text) {
     return (start + day - 1 - DAYS_BEFORE_2000) * SL_DAY_MICROSECONDS;
 }
 
-/* HH[:MM[:SS[.ffffff]]], which is also how a zone's offset is written. */
+static bool has_digit(const sl_reader *text) {
+    return !text->failed && text->left > 0 && isdigit(*text->at);
+}
+
+/* .NET writes seven digits, and Go and Java nine. They are rounded as PostgreSQL does it. */
+static int64_t get_fraction(sl_reader *text) {
+    double digits = 0;
+    double scale = 1;
+    while (has_digit(text)) {
+        const int digit = get_digits(text, 1, 0, 9);
+        if (scale < 1e15) {
+            digits = digits * 10 + digit;
+            scale *= 10;
+        }
+    }
+    return llrint(digits / scale * SECOND);
+}
+
+/* HH[:MM[:SS[.fraction]]]. Programs write a day's last moment as 23:59:59.9999999, which must not
+ * be rounded into the next day. */
 static int64_t get_time(sl_reader *text) {
     int64_t time = get_digits(text, 2, 0, 23) * (3600 * SECOND);
     if (!accept(text, ":"))
@@ -49,26 +69,58 @@ static int64_t get_time(sl_reader *text) {
     if (!accept(text, ":"))
         return time;
     time += get_digits(text, 2, 0, 59) * SECOND;
-    if (accept(text, "."))
-        for (int64_t unit = SECOND / 10; !text->failed && text->left > 0 && isdigit(*text->at);
-             unit /= 10)
-            time += get_digits(text, 1, 0, unit ? 9 : 0) * unit;
-    return time;
+    time += accept(text, ".,") ? get_fraction(text) : 0;
+    return SL_MIN(time, SL_DAY_MICROSECONDS - 1);
+}
+
+/* Nothing, Z, UTC, or an offset: +HH, +HH:MM[:SS] or +HHMM. The zone's name may follow an offset,
+ * and adds nothing to it: Java writes +01:00[Europe/Paris], and Go +0100 CET m=+0.1. */
+static int64_t get_zone(sl_reader *text) {
+    (void)accept(text, " ");
+    const int sign = accept(text, "+") ? 1 : -accept(text, "-");
+    int64_t offset = sign ? get_time(text) : 0;
+    const bool compact = sign && has_digit(text);
+    offset += compact ? get_digits(text, 2, 0, 59) * (60 * SECOND) : 0;
+    const bool utc = !sign && accept(text, "Zz");
+    if ((compact && text->left > 3 && *text->at == ' ') ||
+        ((sign || utc) && text->left > 0 && *text->at == '[') ||
+        (!sign && text->left == 3 && memcmp(text->at, "UTC", 3) == 0))
+        (void)sl_get_slice(text, text->left);
+    return sign * offset;
+}
+
+/* What some text says, in microseconds. */
+typedef struct {
+    int64_t date;
+    int64_t time;
+    int64_t offset;
+} moment;
+
+static bool get_moment(sl_reader text, bool has_date, moment *out) {
+    *out = (moment){.date = has_date ? get_date(&text) : 0};
+    if (!has_date || accept(&text, " Tt")) {
+        if (has_digit(&text) || !has_date || text.left == 0) /* pgjdbc gives a date a zone alone */
+            out->time = get_time(&text);
+        out->offset = get_zone(&text);
+    }
+    return sl_reader_done(&text);
 }
 
 bool sl_calendar_read(uint32_t type, sl_reader text, int64_t *microseconds) {
-    *microseconds = type == SL_PG_TIME ? get_time(&text) : get_date(&text);
-    if (type != SL_PG_TIME && accept(&text, " T")) {
-        *microseconds += get_time(&text);
-        if (accept(&text, "+"))
-            *microseconds -= get_time(&text);
-        else if (accept(&text, "-"))
-            *microseconds += get_time(&text);
-        else
-            (void)accept(&text, "Z");
-    }
-    return sl_reader_done(&text) &&
-           (type != SL_PG_DATE || *microseconds % SL_DAY_MICROSECONDS == 0);
+    moment read;
+    const bool valid = get_moment(text, type != SL_PG_TIME, &read);
+    *microseconds = read.date + read.time - (type == SL_PG_DATE && !read.time ? 0 : read.offset);
+    return valid && (type != SL_PG_DATE || *microseconds % SL_DAY_MICROSECONDS == 0) &&
+           (type != SL_PG_TIME || read.offset == 0);
+}
+
+bool sl_calendar_read_parameter(uint32_t type, sl_reader text, int64_t *microseconds) {
+    moment read;
+    const bool valid =
+        get_moment(text, true, &read) || (type == SL_PG_TIME && get_moment(text, false, &read));
+    *microseconds = (type == SL_PG_TIME ? 0 : read.date) + (type == SL_PG_DATE ? 0 : read.time) -
+                    (type == SL_PG_TIMESTAMPTZ ? read.offset : 0);
+    return valid;
 }
 
 bool sl_calendar_write(uint32_t type, int64_t microseconds, sl_writer *out) {

@@ -107,7 +107,7 @@ def test_a_value_that_does_not_fit_is_an_error(postgres):
         "bool": ["2", "0.5", "'maybe'"],
         "date": ["'2023-02-29'", "'2024-01-01 00:00:01'", "20240101"],
         "time": ["'24:00:01'"],
-        "timestamp": ["1700000000", "'2024-01-01 00:00:00.0000001'", "'now'"],
+        "timestamp": ["1700000000", "'now'"],
         "uuid": ["'abc'", "x'00'"],
         "bytea": ["'\\x00'"],
     }.items():
