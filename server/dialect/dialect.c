@@ -2,11 +2,9 @@
 
 #include "server/dialect/psql.h"
 #include "server/limits/meter.h"
+#include "server/sql/command.h"
 
 #define SERIAL_TYPES "serial bigserial smallserial serial2 serial4 serial8"
-#define TRANSACTION_MODES                                                                        \
-    "work transaction isolation level serializable repeatable read committed uncommitted write " \
-    "not deferrable ,"
 
 /* What the definitions in a CREATE TABLE say about its SERIAL columns and its primary key. */
 typedef struct {
@@ -140,10 +138,12 @@ static bool accept_create(sl_scan *scan, const char *what) {
     return SL_SCAN_ALL(scan, "create", what) || SL_SCAN_ALL(scan, "create", "temp temporary", what);
 }
 
-static sl_status adapt(sl_token verb, sl_adapted *out) {
+static sl_status adapt(sl_token verb, const sl_values *values, sl_adapted *out) {
     sl_scan *scan = &(sl_scan){.at = verb};
     if (sl_token_is(verb, "select"))
-        return sl_psql_adapt(verb, &out->sql);
+        return sl_variables_select(verb, &out->sql) ? SL_OK : sl_psql_adapt(verb, &out->sql);
+    if (sl_scan_accept(scan, "show"))
+        return sl_variables_show(values, scan, &out->sql);
     if (accept_create(scan, "table"))
         return adapt_create(verb, scan, out);
     if (SL_SCAN_ALL(scan, "alter", "table"))
@@ -159,18 +159,17 @@ static sl_status adapt(sl_token verb, sl_adapted *out) {
         put_span(out, verb, sl_token_after(verb));
         put_span(out, scan->at, sl_token_find(scan->at, ""));
     } else if (sl_scan_accept(scan, "begin") || SL_SCAN_ALL(scan, "start", "transaction")) {
-        sl_put_text(&out->sql, has_only(scan, TRANSACTION_MODES " only") ? "BEGIN" : "");
-    } else if (sl_scan_accept(scan, "deallocate") ||
-               (SL_SCAN_ALL(scan, "set", "transaction") && has_only(scan, TRANSACTION_MODES))) {
+        sl_put_text(&out->sql, has_only(scan, SL_TRANSACTION_MODES) ? "BEGIN" : "");
+    } else if (sl_scan_accept(scan, "deallocate " SL_POOLING_VERBS)) {
         sl_put_text(&out->sql, " ");
     }
     return SL_OK;
 }
 
-sl_status sl_dialect_adapt(const char *sql, sl_adapted *out) {
+sl_status sl_dialect_adapt(const char *sql, const sl_values *values, sl_adapted *out) {
     *out = (sl_adapted){.sql = sl_meter_writer()};
     const sl_token verb = sl_token_first(sql);
-    SL_TRY(adapt(verb, out));
+    SL_TRY(adapt(verb, values, out));
     if (out->sql.size > 0) {
         out->tail = sl_token_tail(verb);
         sl_put_u8(&out->sql, 0);

@@ -10,13 +10,14 @@
  *   VACUUM t                                    only a check that the table exists
  *   START TRANSACTION, BEGIN ISOLATION LEVEL    BEGIN, since every transaction is serializable
  *   COMMIT WORK, ROLLBACK WORK                  the same without WORK
- *   SET TRANSACTION ISOLATION LEVEL             no SQL
- *   DEALLOCATE                                  no SQL: the session carries it out
+ *   DEALLOCATE, SET, RESET, DISCARD ALL, ...    no SQL: the session carries them out
+ *   SHOW, SELECT version(), ...                 a SELECT of the value, in variables.c
  *   the queries behind psql's \d and \dt        queries of sqlite_schema, in psql.c */
 #pragma once
 
 #include "common/bytes.h"
 #include "common/status.h"
+#include "server/dialect/variables.h"
 
 typedef struct {
     sl_writer sql;    /* ends in a NUL; the caller frees it */
@@ -25,7 +26,7 @@ typedef struct {
 } sl_adapted;
 
 /* Adapts the first statement. SL_INVALID if SQLite would silently do something else with it. */
-SL_RESULT sl_dialect_adapt(const char *sql, sl_adapted *out);
+SL_RESULT sl_dialect_adapt(const char *sql, const sl_values *values, sl_adapted *out);
 
 /* Whether this is CREATE TRIGGER up to a semicolon in its body, which is where psql cuts it. */
 bool sl_dialect_is_open_trigger(const char *sql);

@@ -64,7 +64,9 @@ static void watch_statement(look *at, sl_seat *seat, uint64_t stalled_ms) {
     if (!seat->dismissal && is_past(session, SL_LIMIT_STATEMENT_TIME, age_ms))
         session->cancelled_by = SL_LIMIT_STATEMENT_TIME;
     /* Again at each look, since SQLite forgets an interrupt that comes just before a statement. */
-    if (session->cancelled || session->cancelled_by || has_hung_up(seat->fd))
+    const uint32_t timeout_ms = session->timeout_ms;
+    if (session->cancelled || session->cancelled_by || (timeout_ms && age_ms >= timeout_ms) ||
+        has_hung_up(seat->fd))
         sl_session_cancel(session);
     at->busy_unopen += !session->store;
     if (!session->store && is_past(session, SL_LIMIT_IDLE_TURN_TIME, stalled_ms))

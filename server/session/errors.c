@@ -98,6 +98,8 @@ static bool refuse(sl_session *session, sl_wire_error error, sl_limit limit) {
     }
     if (error.sqlite_code == SQLITE_INTERRUPT) {
         error.message = mark ? sqlite3_errstr(SQLITE_INTERRUPT) : error.message;
+        if (session->timeout_ms)
+            error.message = "interrupted: cancelled, or past the session's statement_timeout";
         limit = session->dismissal ? session->dismissal : session->cancelled_by;
     } else if (error.sqlite_code == SQLITE_TOOBIG && limit == SL_LIMIT_NONE &&
                sl_session_limit(session, SL_LIMIT_VALUE_SIZE) < SL_VALUE_MAX_BYTES) {

@@ -180,6 +180,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (kind == SL_COMMAND_COPY)
         return sl_run_copy(session, portal);
     return (kind != SL_COMMAND_DEALLOCATE || sl_deallocate(session, portal->sql)) &&
+           (kind != SL_COMMAND_POOLING || sl_run_pooling(session, portal)) &&
            (!portal->command.is_script || sl_run_script(session, portal->sql)) &&
            sl_complete(session, portal, SQLITE_DONE);
 }

@@ -70,7 +70,7 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
         return sl_refuse_status(session, sl_fail_nomem());
 
     const char *tail = NULL;
-    if (statement->compiled && !statement->borrower) {
+    if (statement->compiled && !statement->borrower && portal->command.kind != SL_COMMAND_SHOW) {
         portal->compiled = statement->compiled;
         portal->lender = statement;
         statement->borrower = portal;

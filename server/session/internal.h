@@ -158,6 +158,19 @@ void sl_abort_portals(sl_session *session);
 /* Runs the statements that the dialect makes of one. */
 SL_MUST_USE bool sl_run_script(sl_session *session, const char *sql);
 
+/* pooling.c: carries out a statement that begins with one of SL_POOLING_VERBS. */
+SL_MUST_USE bool sl_run_pooling(sl_session *session, const sl_portal *portal);
+
+/* Call it when a transaction has ended. */
+void sl_lapse_variables(sl_session *session, bool committed);
+
+/* Queues the application's name if it has changed. */
+void sl_report_name(sl_session *session);
+
+/* startup.c: gives the session new handles, as it had at its start. Nothing may be compiled on the
+ * old ones. After a failure it has none. */
+SL_RESULT sl_session_reopen(sl_session *session);
+
 /* parameters.c: `body` is a Bind message, at its count of values. */
 SL_MUST_USE bool sl_count_parameters(sl_session *session, sl_statement *statement);
 SL_MUST_USE bool sl_bind_parameters(sl_session *session, const sl_statement *statement,

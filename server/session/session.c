@@ -57,6 +57,7 @@ static void put_ready(sl_session *session) {
     if ((session->native || session->reports_position) && session->store &&
         sl_user_has_sql(&session->user))
         report_position(session);
+    sl_report_name(session);
 
     if (sl_meter_is_tight()) {
         sl_drop_procedures(session);
@@ -165,8 +166,10 @@ void sl_session_run(sl_session *session) {
 
 void sl_session_cancel(sl_session *session) {
     session->cancelled = true;
+    pthread_mutex_lock(&session->own_lock);
     if (session->own.db)
         sqlite3_interrupt(session->own.db);
+    pthread_mutex_unlock(&session->own_lock);
 }
 
 void sl_session_dismiss(sl_session *session, sl_limit why) {

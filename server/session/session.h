@@ -8,11 +8,14 @@
  *    whatever SQLite made of it. */
 #pragma once
 
+#include "server/dialect/variables.h"
 #include "server/engine/database.h"
 #include "server/instance/instance.h"
 #include "server/session/names.h"
 #include "server/session/transaction.h"
 #include "server/wire/wire.h"
+
+#include <pthread.h>
 
 typedef struct sl_statement sl_statement;
 typedef struct sl_portal sl_portal;
@@ -66,6 +69,8 @@ typedef struct sl_session {
 
     sl_handle own;     /* runs the client's SQL */
     sl_handle definer; /* runs procedures, out of that SQL's reach; it opens at the first CALL */
+    sl_vfs_hint first_hint; /* of `own`, before any pragma */
+    sl_variables variables;
     sl_transaction transaction;
     sl_outbox outbox;
     sl_error error;
@@ -76,6 +81,8 @@ typedef struct sl_session {
     atomic_bool evicted;           /* the session must commit nothing more, and end */
     sl_span statement;             /* times each message, and each statement in one */
     sl_span holding;               /* lasts for as long as it may have a snapshot */
+    _Atomic uint32_t timeout_ms;   /* the statement_timeout in effect, or 0 */
+    pthread_mutex_t own_lock;      /* held to replace `own.db`, and by others to use it */
     _Atomic sl_limit cancelled_by; /* the limit behind `cancelled`, if any */
     _Atomic sl_limit dismissal;    /* why it is to end */
 
@@ -97,7 +104,8 @@ typedef struct sl_session {
     sl_kept_procedure *procedures;
     uint64_t catalog_version; /* that those procedures are from */
 
-    /* What a native client was last told. */
+    /* What the client was last told. All but the first are for native clients. */
+    char reported_name[SL_VARIABLE_BYTES];
     sqlite3_int64 reported_changes[3];
     uint64_t reported_sequence;
 } sl_session;

@@ -9,17 +9,6 @@
 #define BUSY_TIMEOUT_DEFAULT_MS 30000
 #define STEPS_BETWEEN_CHECKS 1000
 
-/* What clients read at start-up to learn how to talk to this server. */
-static const char *const server_parameters[][2] = {
-    {"server_version", "15.0 (Sealite)"},
-    {"server_encoding", "UTF8"},
-    {"client_encoding", "UTF8"},
-    {"standard_conforming_strings", "on"},
-    {"integer_datetimes", "on"},
-    {"DateStyle", "ISO, MDY"},
-    {"TimeZone", "UTC"},
-};
-
 static bool skip(const char **at, const char *expected) {
     const bool found = strncmp(*at, expected, strlen(expected)) == 0;
     *at += found ? strlen(expected) : 0;
@@ -73,7 +62,6 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
     return valid && (**at == '\0' || **at == ' ');
 }
 
-/* PostgreSQL's own settings are ignored, but a mistake in one of ours is not. */
 static bool read_options(sl_session *session, const char *options, sl_position *seen) {
     for (const char *at = strstr(options, "sealite."); at; at = strstr(at, "sealite."))
         if (!skip(&at, "sealite.") || !read_option(session, &at, seen))
@@ -81,12 +69,76 @@ static bool read_options(sl_session *session, const char *options, sl_position *
     return true;
 }
 
+/* Drivers send some variables unasked, as pgjdbc does the JVM's time zone. So one that is refused
+ * gets a warning, and the session goes on without it. */
+static void set_variable(sl_session *session, sl_token name, const char *value) {
+    if (sl_variables_set(&session->variables, name, value, false) != SL_OK)
+        sl_wire_put_error(
+            session->wire, 'N',
+            &(sl_wire_error){
+                .severity = "WARNING", .sqlstate = "01000", .message = sl_message(), .offset = -1});
+}
+
+/* The words are -c name=value, -cname=value or --name=value, and a backslash escapes a space. */
+static void set_options(sl_session *session, const char *at) {
+    while (*at) {
+        char word[3 * SL_VARIABLE_BYTES] = "";
+        for (size_t size = 0; *at && *at != ' '; at++) {
+            at += *at == '\\' && at[1];
+            if (size + 1 < sizeof word)
+                word[size++] = *at;
+        }
+        at += *at == ' ';
+        const char *name = word + (*word == '-' ? 2 : 0);
+        const char *equals = strchr(name, '=');
+        if (equals && !skip(&name, "sealite."))
+            set_variable(session, (sl_token){name, (size_t)(equals - name)}, equals + 1);
+    }
+}
+
+static void set_variables(sl_session *session, sl_reader parameters) {
+    for (const char *name = sl_get_string(&parameters); *name; name = sl_get_string(&parameters)) {
+        const char *value = sl_get_string(&parameters);
+        if (strcmp(name, "options") == 0)
+            set_options(session, value);
+        else if (!sl_token_is(sl_token_of(name), "user database"))
+            set_variable(session, sl_token_of(name), value);
+    }
+    sl_lapse_variables(session, true);
+    session->variables.initial = session->variables.now;
+}
+
+/* Returns the connection that the handle had. */
+static sqlite3 *exchange(sl_session *session, sl_handle *handle, sqlite3 *db) {
+    pthread_mutex_lock(&session->own_lock);
+    sqlite3 *old = handle->db;
+    handle->db = db;
+    pthread_mutex_unlock(&session->own_lock);
+    return old;
+}
+
 static sl_status open_handle(sl_session *session, sl_handle *handle) {
     handle->access = (sl_access){.user = &session->user,
                                  .as_definer = handle == &session->definer,
                                  .evicted = &session->evicted,
                                  .cancelled = &session->cancelled};
-    return sl_database_connect(&handle->hint, &handle->access, &handle->db);
+    sqlite3 *db = NULL;
+    SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
+    (void)exchange(session, handle, db);
+    return SL_OK;
+}
+
+sl_status sl_session_reopen(sl_session *session) {
+    sl_handle *own = &session->own;
+    const bool keys_enforced = own->access.keys_enforced;
+    sqlite3_close(exchange(session, own, NULL));
+    sqlite3_close(exchange(session, &session->definer, NULL));
+    session->first_hint.commits = own->hint.commits;
+    own->hint = session->first_hint;
+    SL_TRY(open_handle(session, own));
+    if (keys_enforced)
+        sl_database_enforce_keys(&own->access);
+    return SL_OK;
 }
 
 static int is_cancelled(void *session) {
@@ -121,6 +173,7 @@ static sl_status open_database(sl_session *session, const sl_position *seen) {
     session->own.hint.fresh_reads |= charter->multi_party;
     session->own.hint.terms.budget = charter->budget;
     session->own.hint.reply_budget = charter->reply_budget;
+    session->first_hint = session->own.hint;
     return open_handle(session, &session->own);
 }
 
@@ -128,6 +181,8 @@ bool sl_session_start(sl_session *session, sl_reader parameters) {
     session->own.hint.patience =
         (sl_patience){.timeout_ms = BUSY_TIMEOUT_DEFAULT_MS, .cancelled = &session->cancelled};
     session->trigger = session->traces = sl_meter_writer();
+    session->own_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    const sl_reader all = parameters;
     sl_position seen = {0};
     for (const char *name = sl_get_string(&parameters); *name; name = sl_get_string(&parameters)) {
         const char *value = sl_get_string(&parameters);
@@ -144,8 +199,8 @@ bool sl_session_start(sl_session *session, sl_reader parameters) {
 
     sl_put_u32(sl_wire_begin(session->wire, 'R'), 0);
     sl_wire_end(session->wire);
-    for (size_t i = 0; i < SL_COUNT(server_parameters); i++)
-        sl_wire_put_parameter(session->wire, server_parameters[i][0], server_parameters[i][1]);
+    set_variables(session, all);
+    sl_variables_report(session->wire);
     if (session->native) {
         sl_wire_put_parameter(session->wire, "sealite.changes", "0 0 0");
         sl_wire_put_parameter(session->wire, "sealite.reserved_functions", SL_RESERVED_FUNCTIONS);

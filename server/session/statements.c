@@ -8,7 +8,8 @@
 #include <strings.h>
 
 /* All that a user with no SQL may send, most of it because drivers do. */
-#define VERBS_WITHOUT_SQL "call begin start commit end rollback savepoint release set deallocate"
+#define VERBS_WITHOUT_SQL \
+    "call begin start commit end rollback savepoint release deallocate show " SL_POOLING_VERBS
 
 static bool may_compile(sl_session *session, const char *sql, sl_command_kind kind) {
     if (!session->own.db) {
@@ -19,7 +20,8 @@ static bool may_compile(sl_session *session, const char *sql, sl_command_kind ki
                                 sl_fail(SL_LOCKED, "the server is %s", sl_state_name(state)));
     }
     const sl_token verb = sl_token_first(sql);
-    if (!sl_user_has_sql(&session->user) && verb.size > 0 && !sl_token_is(verb, VERBS_WITHOUT_SQL))
+    if (!sl_user_has_sql(&session->user) && verb.size > 0 &&
+        !sl_token_is(verb, VERBS_WITHOUT_SQL) && !sl_variables_select(verb, NULL))
         return sl_refuse_status(
             session, sl_fail(SL_DENIED, "not authorized: this user may only CALL procedures"));
     return sl_may_run(session, kind); /* already now, since a pragma acts as it is compiled */
@@ -62,7 +64,7 @@ bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt **compiled, c
 }
 
 static bool adapt(sl_session *session, const char *sql, sl_adapted *adapted) {
-    const sl_status status = sl_dialect_adapt(sql, adapted);
+    const sl_status status = sl_dialect_adapt(sql, &session->variables.now, adapted);
     if (status == SL_OK)
         return true;
     sl_writer_free(&adapted->sql);

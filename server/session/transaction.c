@@ -20,8 +20,10 @@ static void move(sl_session *session, sl_tx_state next) {
     sl_transaction *transaction = &session->transaction;
     assert(next == transaction->state || moves[transaction->state] >> next & 1);
     (void)moves;
+    if (next == SL_TX_NONE)
+        sl_lapse_variables(session, transaction->state != SL_TX_FAILED && !session->error.code &&
+                                        transaction->kind != SL_COMMAND_ROLLBACK);
     transaction->state = next;
-    transaction->read_only &= next != SL_TX_NONE;
 }
 
 static bool is_inside(const sl_handle *handle) {
@@ -142,7 +144,7 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
 }
 
 bool sl_may_write(sl_session *session) {
-    return !session->transaction.read_only ||
+    return !session->variables.now.read_only ||
            sl_refuse_as(session, SQLITE_READONLY, NULL, "the transaction is READ ONLY");
 }
 
@@ -267,7 +269,8 @@ static bool run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max
         const bool begun = sl_end_implicit(session) &&
                            (transaction->state == SL_TX_NONE ? run(session, portal, 0, describe)
                                                              : skip(session, "BEGIN", describe));
-        transaction->read_only |= begun && portal->command.read_only;
+        if (begun && (portal->command.read_only || portal->command.read_write))
+            session->variables.now.read_only = portal->command.read_only;
         return begun;
     }
     if (!is_end(portal->command.kind))

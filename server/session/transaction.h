@@ -28,7 +28,6 @@ typedef enum {
 typedef struct {
     sl_tx_state state;
     sl_command_kind kind; /* of the statement that is being compiled, bound or run */
-    bool read_only;       /* it comes from BEGIN READ ONLY */
 
     /* After a conflict, a PostgreSQL client's transactions queue for the turn before they read. */
     bool eager;

@@ -22,6 +22,12 @@ static const struct {
     {"rollback", SL_COMMAND_ROLLBACK, "ROLLBACK"},
     {"savepoint", SL_COMMAND_SAVEPOINT, "SAVEPOINT"},
     {"deallocate", SL_COMMAND_DEALLOCATE, "DEALLOCATE"},
+    {"set", SL_COMMAND_POOLING, "SET"},
+    {"reset", SL_COMMAND_POOLING, "RESET"},
+    {"discard", SL_COMMAND_POOLING, "DISCARD ALL"},
+    {"close", SL_COMMAND_POOLING, "CLOSE CURSOR ALL"},
+    {"unlisten", SL_COMMAND_POOLING, "UNLISTEN"},
+    {"show", SL_COMMAND_SHOW, "SHOW"},
     {"copy", SL_COMMAND_COPY, "COPY"},
     {"call", SL_COMMAND_CALL, "CALL"},
     {"truncate", SL_COMMAND_OTHER, "TRUNCATE TABLE"},
@@ -76,7 +82,10 @@ sl_command sl_command_of(const char *sql) {
         if (!sl_token_is(verb, known[i].verbs))
             continue;
         sl_command command = {.kind = known[i].kind};
-        (void)snprintf(command.tag, sizeof command.tag, "%s", known[i].tag);
+        /* By this tag pgjdbc learns that its statements are gone. */
+        const bool all = command.kind == SL_COMMAND_DEALLOCATE && has_word(verb, "all");
+        (void)snprintf(command.tag, sizeof command.tag, "%s%s", known[i].tag, all ? " ALL" : "");
+        command.read_write = command.kind == SL_COMMAND_BEGIN && has_word(verb, "write");
         command.read_only = command.kind == SL_COMMAND_BEGIN && has_word(verb, "only");
         if (command.kind == SL_COMMAND_ROLLBACK && has_word(verb, "to"))
             command.kind = SL_COMMAND_ROLLBACK_TO;

@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* The statements that set a PostgreSQL client's session up, or clean it. */
+#define SL_POOLING_VERBS "set reset discard close unlisten"
+
 typedef enum {
     SL_COMMAND_OTHER,
     SL_COMMAND_EMPTY,
@@ -15,6 +18,8 @@ typedef enum {
     SL_COMMAND_ROLLBACK_TO,
     SL_COMMAND_SAVEPOINT,
     SL_COMMAND_DEALLOCATE,
+    SL_COMMAND_POOLING,
+    SL_COMMAND_SHOW, /* it compiles to the present value, so it cannot be run twice */
     SL_COMMAND_COPY,
     SL_COMMAND_CALL,
     SL_COMMAND_ALONE, /* inside a transaction it fails, or means something else */
@@ -22,9 +27,10 @@ typedef enum {
 
 typedef struct {
     sl_command_kind kind;
-    char tag[24];   /* as in CommandComplete, without the counts */
-    bool read_only; /* BEGIN READ ONLY */
-    bool is_script; /* set as it is compiled: the dialect makes several statements of it */
+    char tag[24];    /* as in CommandComplete, without the counts */
+    bool read_only;  /* BEGIN READ ONLY */
+    bool read_write; /* BEGIN READ WRITE */
+    bool is_script;  /* set as it is compiled: the dialect makes several statements of it */
 } sl_command;
 
 /* Classifies the first statement. */

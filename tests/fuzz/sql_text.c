@@ -7,6 +7,8 @@
 /* Beginnings that a fuzzer would be slow to find. */
 static const char *const starts[] = {
     "",
+    "set application_name = ",
+    "set local statement_timeout to ",
     "create table t(a) with (fillfactor=",
     "create trigger t after insert on t begin ",
     "alter table \"t\" add primary key ",
@@ -22,8 +24,13 @@ static void read_sql(const char *sql) {
     const sl_command command = sl_command_of(sql);
     CHECK(strlen(command.tag) < sizeof command.tag);
 
+    sl_variables variables = {0};
+    sl_scan scan = sl_scan_of(sql);
+    if (sl_token_is(scan.at, "set reset") && sl_variables_run(&variables, &scan) == SL_OK)
+        CHECK(variables.now.application_name[SL_VARIABLE_BYTES - 1] == '\0');
+
     sl_adapted adapted;
-    if (sl_dialect_adapt(sql, &adapted) == SL_OK && adapted.tail) {
+    if (sl_dialect_adapt(sql, &variables.now, &adapted) == SL_OK && adapted.tail) {
         CHECK(adapted.tail > sql && adapted.tail <= sql + strlen(sql)); /* or it would never end */
         CHECK(strlen((const char *)adapted.sql.data) == adapted.sql.size - 1);
     }
