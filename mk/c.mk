@@ -74,9 +74,10 @@ UNIT_TESTS := $(patsubst tests/%.c,%,$(wildcard tests/unit/test_*.c))
 tests: $(addprefix build/,$(UNIT_TESTS)) $(addprefix build/asan/,$(UNIT_TESTS) sealite-server)
 tests: build/tsan/sealite-server
 
-TIDY_SOURCES := $(shell find common counters sqlite-vfs attestation server client tests -name '*.c')
+FIND_OURS := find common counters sqlite-vfs attestation server client tests -name node_modules -prune -o
+TIDY_SOURCES := $(shell $(FIND_OURS) -name '*.c' -print)
 TIDY_SOURCES += $(wildcard benchmarks/*/*.c)
-TIDY_HEADERS := $(shell find common counters sqlite-vfs attestation server client tests -name '*.h')
+TIDY_HEADERS := $(shell $(FIND_OURS) -name '*.h' -print)
 tidy: $(patsubst %.c,build/tidy/%.ok,$(TIDY_SOURCES))
 
 build/tidy/%.ok: %.c $(TIDY_HEADERS) .clang-tidy

@@ -95,6 +95,7 @@ def test_every_command_is_listed():
 
 def test_the_pages_that_sources_and_messages_name_exist():
     search = ["grep", "-rIhoE", "--exclude-dir=.?*", "--exclude-dir=build", r"docs/[a-z/-]+\.md"]
+    search.insert(2, "--exclude-dir=node_modules")
     named = set(subprocess.check_output(search, cwd=CHECKOUT, text=True).split())
     assert [name for name in sorted(named) if not (CHECKOUT / name).is_file()] == []
 

@@ -8,7 +8,9 @@ import pytest
 from psycopg import errors
 
 import sealite
+from sealite import _messages
 from sealite.admin import Admin
+from support.raw_client import POSTGRES, RawClient
 from support.users import add_user, define, postgres_connection
 
 ENDLESS = "select count(*) from generate_series(1, 9e18)"
@@ -248,10 +250,15 @@ def test_discard_all_keeps_the_rules_of_a_user(server, db):
                 postgres.execute(sql)
 
 
-def test_close_all_ends_cursors(postgres):
-    postgres.execute("begin")
-    assert postgres.execute("close all").statusmessage == "CLOSE CURSOR ALL"
-    assert postgres.execute("deallocate all").statusmessage == "DEALLOCATE ALL"
+def test_close_all_ends_cursors(server):
+    with RawClient(server.load_profile(), POSTGRES) as client:
+        client.run("begin")
+        opening = _messages.parse(b"", "values (1), (2), (3)") + _messages.bind(b"c", b"")
+        fetch = _messages.execute(b"c", 1) + _messages.SYNC
+        assert client.exchange(opening + fetch).check().rows
+        client.run("close all")
+        with pytest.raises(sealite.Error, match='portal "c" does not exist'):
+            client.exchange(fetch).check()
 
 
 def test_a_user_with_no_sql_can_use_a_pool(server, db):
