@@ -41,6 +41,13 @@ static void close_portals(sl_session *session) {
         sl_portal_close(session, sl_names_first(&session->portals));
 }
 
+static bool has_unfinished_portal(const sl_session *session) {
+    const sl_portal *portal = sl_names_first(&session->portals);
+    while (portal && !sqlite3_stmt_busy(portal->compiled))
+        portal = sl_names_next(&portal->named);
+    return portal != NULL;
+}
+
 static void put_ready(sl_session *session) {
     if (!session->wire->broken) /* else statements were left out */
         (void)sl_end_implicit(session);
@@ -52,6 +59,7 @@ static void put_ready(sl_session *session) {
         close_portals(session);
     if (session->native)
         sl_portal_close(session, sl_names_find(&session->portals, ""));
+    session->has_cursors = session->native && has_unfinished_portal(session);
     sl_mark_clear(); /* every answer has been given before they were closed */
     /* The position counts everybody's commits. */
     if ((session->native || session->reports_position) && session->store &&
@@ -164,10 +172,13 @@ void sl_session_run(sl_session *session) {
     }
 }
 
+/* An interrupt lasts while any statement is unfinished, so it would fail a client's other cursors
+ * and its next statements too. Unless a limit is the cause, the progress handler acts instead. */
 void sl_session_cancel(sl_session *session) {
     session->cancelled = true;
+    const bool forced = session->cancelled_by || session->dismissal || session->evicted;
     pthread_mutex_lock(&session->own_lock);
-    if (session->own.db)
+    if (session->own.db && (forced || !session->has_cursors))
         sqlite3_interrupt(session->own.db);
     pthread_mutex_unlock(&session->own_lock);
 }

@@ -78,6 +78,7 @@ typedef struct sl_session {
 
     /* Other threads read or set these. */
     atomic_bool cancelled;         /* ends a statement, or a wait for the writer's turn */
+    atomic_bool has_cursors;       /* a native client's earlier request left a query unfinished */
     atomic_bool evicted;           /* the session must commit nothing more, and end */
     sl_span statement;             /* times each message, and each statement in one */
     sl_span holding;               /* lasts for as long as it may have a snapshot */

@@ -117,6 +117,17 @@ static sqlite3 *exchange(sl_session *session, sl_handle *handle, sqlite3 *db) {
     return old;
 }
 
+static int is_cancelled(void *session) {
+    return ((sl_session *)session)->cancelled;
+}
+
+/* See sl_session_cancel. SQLite also asks after a statement has ended, and perhaps committed. */
+static int is_cancelled_beside_cursors(void *context) {
+    const sl_session *session = context;
+    return session->cancelled && session->has_cursors &&
+           sqlite3_stmt_busy(session->own.access.stepping);
+}
+
 static sl_status open_handle(sl_session *session, sl_handle *handle) {
     handle->access = (sl_access){.user = &session->user,
                                  .as_definer = handle == &session->definer,
@@ -124,6 +135,9 @@ static sl_status open_handle(sl_session *session, sl_handle *handle) {
                                  .cancelled = &session->cancelled};
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
+    sqlite3_progress_handler(db, STEPS_BETWEEN_CHECKS,
+                             handle == &session->own ? is_cancelled_beside_cursors : is_cancelled,
+                             session);
     (void)exchange(session, handle, db);
     return SL_OK;
 }
@@ -141,10 +155,6 @@ sl_status sl_session_reopen(sl_session *session) {
     return SL_OK;
 }
 
-static int is_cancelled(void *session) {
-    return ((sl_session *)session)->cancelled;
-}
-
 sl_status sl_session_definer(sl_session *session) {
     sl_vfs_hint *hint = &session->definer.hint;
     const uint64_t commits = hint->commits;
@@ -158,11 +168,7 @@ sl_status sl_session_definer(sl_session *session) {
         hint->terms.allowance = charter->budget ? charter->budget : UINT32_MAX;
         hint->reply_budget = charter->reply_budget;
     }
-    if (session->definer.db)
-        return SL_OK;
-    SL_TRY(open_handle(session, &session->definer));
-    sqlite3_progress_handler(session->definer.db, STEPS_BETWEEN_CHECKS, is_cancelled, session);
-    return SL_OK;
+    return session->definer.db ? SL_OK : open_handle(session, &session->definer);
 }
 
 static sl_status open_database(sl_session *session, const sl_position *seen) {
