@@ -30,14 +30,14 @@ run:
 	@$(MAKE) build >&2 </dev/null
 	@.venv/bin/sealite dev "$(DEMO)" --shell
 
-test: build
+test: build build/sqlalchemy-2.0
 	@scripts/install-packages test
 	@scripts/install-current-libraries
 	@$(COMPILE) tests
 	@$(PROGRAMS)
 	.venv/bin/pytest --numprocesses $$(($(JOBS) + 1)) --dist loadfile
 
-test-long: build
+test-long: build build/sqlalchemy-2.0
 	@scripts/install-packages test long
 	@$(COMPILE) tests long
 	@$(PROGRAMS)
@@ -70,5 +70,10 @@ clean:
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --editable '.[dev]'
 	touch $@
+
+# The tests put it on PYTHONPATH, ahead of the newer one in .venv.
+build/sqlalchemy-2.0: | build
+	@echo "Installing SQLAlchemy 2.0 into $@"
+	.venv/bin/pip install --quiet --no-deps --no-compile --target $@ 'sqlalchemy>=2.0,<2.1'
 
 include mk/enclave.mk

@@ -5,9 +5,9 @@ with sealite.connect("demo/profile.toml") as db:
 """
 
 import sqlite3 as _sqlite3
+import typing as _typing
 import warnings as _warnings
 from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES, Blob, PrepareProtocol, complete_statement
-from typing import Any as _Any
 
 from sealite._functions import enable_callback_tracebacks
 from sealite._local_only import enable_shared_cache
@@ -57,6 +57,9 @@ from sealite.errors import (
 from sealite.profile import Profile
 from sealite.row import Row
 from sealite.strict import StrictConnection
+
+if _typing.TYPE_CHECKING:
+    from sealite import aio as aio
 
 apilevel = "2.0"
 paramstyle = "qmark"
@@ -124,8 +127,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _Any:
+def __getattr__(name: str) -> _typing.Any:
     """SQLite's constants, such as SQLITE_BUSY, and the names that `sqlite3` is giving up."""
+    if name == "aio":  # Only its users should wait for asyncio to load.
+        import sealite.aio
+
+        return sealite.aio
     if name == "OptimizedUnicode":
         _warnings.warn("OptimizedUnicode is deprecated: use str", DeprecationWarning, stacklevel=2)
         return str

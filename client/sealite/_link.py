@@ -70,6 +70,17 @@ class Link:
             lost, self.session.lost_transaction = self.session.lost_transaction, False
             return lost
 
+    def fail_transaction(self) -> None:
+        """Roll back for a cancelled call. The transaction then counts as lost, under rule 3."""
+        with self._lock:
+            self._has_only_begun = False
+            if self.session.state.in_transaction:
+                with contextlib.suppress(Error):
+                    self.executor.execute("ROLLBACK", ())
+            if self.session.state.in_transaction:
+                self.session.abandon()
+            self.session.lost_transaction = True
+
     def define(self, function: Function) -> None:
         with self._lock:
             self.executor.define(function)
@@ -81,8 +92,13 @@ class Link:
     def _revive(self) -> None:
         if not self.session.state.in_transaction:
             self.session.poll()
-        if self.session.is_open:
+        if self.session.is_open and not self.session.lost_transaction:
             return
+        if self.session.is_open:
+            raise OperationalError(
+                "a call in this transaction was cancelled, so the transaction was rolled back; "
+                "call rollback() to go on"
+            )
         if self.session.lost_transaction and self.session.lost_in_doubt:
             raise CommitUnknownError(
                 "the connection was lost during a commit, which may or may not have happened; "

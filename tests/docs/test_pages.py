@@ -37,12 +37,14 @@ RUNS = {
     "users.md": Page(("select:patients.name", "user revoke", "[(2,)]")),
 }
 ELSEWHERE = {
+    "asyncio.md": "docs/test_asyncio_pages.py",
     "etcd.md": "docs/test_etcd_guide.py",
     "first-application.md": "docs/test_first_application.py",
     "import-export.md": "transfer/test_import_command.py",
     "install.md": "packaging/test_installation.py",
     "operations.md": "docs/test_operations_guide.py",
     "python.md": "docs/test_python_page.py",
+    "sqlalchemy.md": "docs/test_asyncio_pages.py",
 }
 
 

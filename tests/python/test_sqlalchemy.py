@@ -1,18 +1,24 @@
-"""What the dialect adds to SQLite's: its URLs, and lost connections."""
+"""What the dialect adds to SQLite's: its URLs, functions, and lost connections."""
 
 import pytest
 import sqlalchemy
-from sqlalchemy import create_engine, exc, orm, text
+from sqlalchemy import create_engine, exc, literal, orm, select, text
 
 import sealite
+from support.users import add_user
+
+
+def rows_of(url, query):
+    engine = create_engine(url)
+    try:
+        with engine.connect() as connection:
+            return connection.execute(query).all()
+    finally:
+        engine.dispose()
 
 
 def answer(url, sql="select 42"):
-    engine = create_engine(url)
-    with engine.connect() as connection:
-        value = connection.scalar(text(sql))
-    engine.dispose()
-    return value
+    return rows_of(url, text(sql))[0][0]
 
 
 def test_each_way_to_name_the_profile(server, monkeypatch):
@@ -43,6 +49,27 @@ def test_a_wrong_url_is_explained(monkeypatch, url, complaint):
     monkeypatch.delenv("SEALITE_PROFILE", raising=False)
     with pytest.raises(exc.ArgumentError, match=complaint):
         create_engine(url)
+
+
+def test_regexp_match_is_as_on_sqlite(server):
+    words = sqlalchemy.union_all(*(select(literal(w).label("w")) for w in ("Ab", "éb", "b", None)))
+    word = words.subquery().c.w
+    query = select(word.regexp_match("^.b"), ~word.regexp_match("(?i)a"), word.regexp_match(word))
+    query = query.where(word.is_not(None)).union_all(select(*[literal(None).regexp_match("a")] * 3))
+    assert rows_of(f"sealite:///{server.profile}", query) == rows_of("sqlite://", query)
+
+
+def test_an_oblivious_database_refuses_only_regexp_match(make_instance):
+    url = f"sealite:///{make_instance().start('--oblivious').profile}"
+    assert answer(url) == 42
+    with pytest.raises(exc.DBAPIError, match="oblivious"):
+        rows_of(url, select(literal("a").regexp_match("a")))
+
+
+@pytest.mark.parametrize("role", ["read-only", "read-write"])
+def test_a_user_who_is_no_owner_has_it_too(server, role):
+    add_user(server, role, role).save(profile := server.directory / f"{role}.toml")
+    assert answer(f"sealite:///{profile}", "select 'a' regexp '^a'") == 1
 
 
 class Base(orm.DeclarativeBase):

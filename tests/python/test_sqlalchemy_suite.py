@@ -12,12 +12,6 @@ import pytest
 
 from support.command import environment
 
-# Each test that passes on SQLite and not here, and the error that it must fail with.
-# SQLite's dialect implements REGEXP as a Python function, which the server cannot call.
-EXCEPTIONS = {
-    "LikeFunctionsTest.test_not_regexp_match": "no such function: REGEXP",
-    "LikeFunctionsTest.test_regexp_match": "no such function: REGEXP",
-}
 PLUGINS = ["-p", "sqlalchemy.testing.plugin.pytestplugin", "-p", "provisioning"]
 
 
@@ -42,17 +36,13 @@ def run_suite(directory, url):
 
 
 @pytest.mark.timeout(900)
-def test_it_passes_wherever_the_sqlite_dialect_does(native_instance, tmp_path):
-    urls = ["sqlite:///plain.db", f"sealite:///{native_instance.profile}"]
+@pytest.mark.parametrize("scheme", ["sealite", pytest.param("sealite+aio", marks=pytest.mark.long)])
+def test_it_passes_wherever_the_sqlite_dialect_does(native_instance, tmp_path, scheme):
+    urls = ["sqlite:///plain.db", f"{scheme}:///{native_instance.profile}"]
     with ThreadPoolExecutor(2) as pool:
         theirs, ours = pool.map(run_suite, [tmp_path / "sqlite", tmp_path / "sealite"], urls)
     assert ours.keys() == theirs.keys()
     expected = [test for test, problem in theirs.items() if problem is None]
     print(f"of {len(theirs)} tests, {len(expected)} pass on SQLite")
     assert len(expected) > 1500, "the suite's set-up is broken"
-    wrong = {}
-    for test in expected:
-        error = EXCEPTIONS.get(test.partition("[")[0])
-        if not (error in (ours[test] or "") if error else ours[test] is None):
-            wrong[test] = ours[test]
-    assert wrong == {}
+    assert {test: ours[test] for test in expected if ours[test]} == {}

@@ -1,14 +1,18 @@
-"""The SQLAlchemy dialect, for URLs such as `sealite:///demo/profile.toml?timeout=30`."""
+"""SQLite's dialect with Sealite as its driver, for `create_engine` and `create_async_engine`."""
 
+import contextlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Pool, QueuePool, exc, util
+from sqlalchemy import URL, AsyncAdaptedQueuePool, Connection, Pool, QueuePool, exc, util
+from sqlalchemy.dialects.sqlite.base import SQLiteExecutionContext
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 import sealite
+from sealite.sqlalchemy import _adapter
 
 _OPTIONS: dict[str, Callable[[Any], object]] = {
     "cached_statements": int,
@@ -31,10 +35,15 @@ class SealiteDialect(SQLiteDialect_pysqlite):
         return sealite
 
     @classmethod
+    def get_async_dialect_cls(cls, url: URL) -> type["AsyncSealiteDialect"]:
+        return AsyncSealiteDialect
+
+    @classmethod
     def get_pool_class(cls, url: URL) -> type[Pool]:
         return QueuePool
 
-    def retrieve_dbapi_version(self, dbapi: object) -> util.VersionInfo:
+    def retrieve_dbapi_version(self, dbapi: object) -> "util.VersionInfo":
+        """Only SQLAlchemy 2.1 has this."""
         return util.parse_version_string(sealite.__version__)
 
     def create_connect_args(self, url: URL) -> tuple[list[str], dict[str, Any]]:
@@ -49,8 +58,8 @@ class SealiteDialect(SQLiteDialect_pysqlite):
         return [str(_profile_of(url))], options
 
     def on_connect(self) -> Any:
-        """SQLite's dialect registers Python functions here, which the server cannot call."""
-        return None
+        """SQLite's dialect also replaces `floor`, which would cost a round trip for each row."""
+        return _define_regexp
 
     def is_disconnect(self, e: Exception, connection: Any, cursor: object) -> bool:
         return connection is not None and not connection._session.is_open
@@ -58,6 +67,44 @@ class SealiteDialect(SQLiteDialect_pysqlite):
     def _get_server_version_info(self, connection: Connection) -> tuple[int, ...]:
         version = connection.exec_driver_sql("SELECT sqlite_version()").scalar_one()
         return tuple(map(int, version.split(".")))
+
+
+class _AsyncExecutionContext(SQLiteExecutionContext):
+    def create_server_side_cursor(self) -> Any:
+        return self._dbapi_connection.cursor(server_side=True)
+
+
+class AsyncSealiteDialect(SealiteDialect):
+    driver = "sealite_aio"
+    supports_statement_cache = True
+    is_async = True
+    has_terminate = True
+    supports_server_side_cursors = True
+    execution_ctx_cls = _AsyncExecutionContext
+
+    @classmethod
+    def import_dbapi(cls) -> Any:
+        return _adapter.Module()
+
+    @classmethod
+    def get_pool_class(cls, url: URL) -> type[Pool]:
+        return AsyncAdaptedQueuePool
+
+    def get_driver_connection(self, connection: Any) -> Any:
+        return connection.driver_connection
+
+    def do_terminate(self, dbapi_connection: Any) -> None:
+        dbapi_connection.terminate()
+
+
+def _define_regexp(connection: Any) -> None:
+    # With a server that is too old for functions, all else must still work.
+    with contextlib.suppress(sealite.NotSupportedError):
+        connection.create_function("regexp", 2, _matches, deterministic=True)
+
+
+def _matches(pattern: str, text: str | None) -> bool | None:
+    return None if text is None else re.search(pattern, text) is not None
 
 
 def _profile_of(url: URL) -> Path:
