@@ -13,9 +13,8 @@ _LENGTH = struct.Struct("!i")
 _COLUMN = struct.Struct("!IHIhiH")  # table, attribute, type, size, modifier, format
 _STATEMENT_NOTICE = "SL001"
 _POSITION = re.compile(rb"\d{1,20}:[0-9a-f]{32}:\d{1,20}")
-# ParseComplete, BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse,
-# CopyOutResponse, CopyDone
-_ACKNOWLEDGEMENTS = (b"1", b"2", b"3", b"t", b"I", b"H", b"c")
+# BindComplete, CloseComplete, ParameterDescription, EmptyQueryResponse, CopyOutResponse, CopyDone
+_ACKNOWLEDGEMENTS = (b"2", b"3", b"t", b"I", b"H", b"c")
 
 RowHandler = Callable[[bytes], object]
 
@@ -54,6 +53,7 @@ class Reply:
     """`sqlite3_changes` after each statement that completed."""
     calls: list[bytes] = field(default_factory=list)
     """The calls of the client's functions that have yet to be dealt with."""
+    parsed: bool = False
     suspended: bool = False
     awaits_upload: bool = False
     error: Error | None = None
@@ -124,6 +124,8 @@ class Decoder:
                 reply.columns, reply.declared_types = _columns(body)
             case b"n":
                 reply.columns, reply.declared_types = [], []
+            case b"1":
+                reply.parsed = True
             case b"s":
                 reply.suspended = True
             case b"G":

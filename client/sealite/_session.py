@@ -86,14 +86,16 @@ class Session:
         on_row: RowHandler | None = None,
         on_call: Callable[[bytes], bytes] | None = None,
         upload: Iterable[bytes] | None = None,
+        reply: Reply | None = None,
     ) -> Reply:
         """Send a request that ends in one Sync or Query, and read its whole reply.
 
         `upload` is the data for a Query that copies in. It is cut short by the server's error.
         `on_call` gives the answer to each call of one of the client's functions.
+        `reply` is the one to fill, for an `on_row` that needs its columns.
         """
         self.check_open()
-        reply = Reply()
+        reply = reply or Reply()
         position = self.state.position
         in_doubt = False
         try:

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from sealite.errors import Error
-from sealite.proxy import _listeners, _postgres
+from sealite.proxy import _listeners, _postgres, hrana
 from sealite.proxy._backend import attested
 from sealite.proxy._password import VARIABLE, Password
 from sealite.proxy._upstream import Upstream
@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
             addresses.append(_listeners.address_of(listener))
         if has_http and password:
             listener = stack.enter_context(_listeners.on_loopback(options.http_port, "--http-port"))
-            options.usage_error("--http-port is not available yet")  # HRANA: serve here instead.
+            stack.enter_context(hrana.serving(listener, upstream, password))
             addresses.append(f"http://{_listeners.address_of(listener)}")
         stack.callback(upstream.stop_waiting)
         first_look = threading.Thread(target=_look_at_server, args=(upstream,), daemon=True)

@@ -56,6 +56,14 @@ def read_statements(text: Text) -> Iterator[Statement]:
         yield Statement(line, _without_unistr(buffer[begin:]))
 
 
+def split_script(script: str) -> Iterator[str]:
+    """The statements of a script that is in memory, as they are written."""
+    end = 0
+    while (begin := _skip(_BETWEEN, script, end)) < len(script):
+        end = _end_of_statement(script, begin) or len(script)
+        yield script[begin:end]
+
+
 def _skip(pattern: re.Pattern[str], buffer: str, at: int) -> int:
     while (match := pattern.match(buffer, at)) and match.end() > at:
         at = match.end()
