@@ -27,6 +27,7 @@ RUNS = {
     "attestation.md": Page(('"mrenclave"',)),
     "clients.md": Page(("Inserting 10000 records",)),
     "embedded.md": Page(demo=False),
+    "libsql.md": Page(("name: 'fig'",)),
     "limits.md": Page(("ready on",), demo=False, left_out="^.venv/bin/pytest "),
     "monitoring.md": Page(('"state": "serving"',), demo=False, left_out="^curl "),
     "multi-party.md": Page(("waiting", "created", "alice|120"), demo=False),

@@ -19,6 +19,9 @@ _WAITS = {
     r"^(sealite dev (\S+)(?:[^\n#|]*))(#.*)?$": (
         r"\1 >\2.log & until grep -qs ^ready \2.log; do kill -0 $!; sleep 0.05; done; cat \2.log"
     ),
+    r"^(sealite proxy [^\n#&]*)#.*$": (
+        r"\1 >proxy.log & until grep -qs ^ready proxy.log; do kill -0 $!; sleep 0.05; done"
+    ),
     r"port=(\d+) \\\n.*startup-clear &$": (
         r"\g<0>\nuntil (: </dev/tcp/127.0.0.1/\1) 2>/dev/null; do sleep 0.05; done"
     ),
