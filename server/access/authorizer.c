@@ -143,6 +143,13 @@ static void screen_again(sl_access *access) {
         sl_ignore(sl_access_screen(access, sqlite3_sql(access->stepping)));
 }
 
+static bool is_outdated(sl_access *access) {
+    access->outdated |= !sqlite3_stmt_busy(access->stepping) &&
+                        sqlite3_stmt_status(access->stepping, SQLITE_STMTSTATUS_REPREPARE, 0) >=
+                            access->compilations;
+    return access->outdated;
+}
+
 /* Turning `defer_foreign_keys` on lifts RESTRICT, and turning it off forgets violations. */
 static bool weakens_keys(const char *pragma, const char *value) {
     return value && (is_one_of(pragma, "defer_foreign_keys") ||
@@ -153,6 +160,8 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
                  const char *database, const char *inner) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
     sl_access *access = context;
+    if (access && access->watched && is_outdated(access))
+        return SQLITE_DENY;
     if (access && access->stepping && !access->as_definer)
         screen_again(access);
     if (access && access->stepping && action == SQLITE_SAVEPOINT)
@@ -166,6 +175,10 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
         !may_list_statements(access, inner))
         return deny(access, "only a statement that names sqlite_stmt itself may read it");
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
+        return SQLITE_OK;
+    /* That statement is never run, and tells no more than PRAGMA table_xinfo tells every user. */
+    if (action == SQLITE_READ && access->described &&
+        sqlite3_stricmp(first, access->described) == 0)
         return SQLITE_OK;
     if (action == SQLITE_PRAGMA && access->keys_enforced && weakens_keys(first, second))
         return deny(access, "the owners enforce foreign keys for everybody");

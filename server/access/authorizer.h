@@ -24,6 +24,10 @@ typedef struct {
 
     sl_screened screened;
     sqlite3_stmt *stepping; /* which SQLite compiles again if it is outdated; or NULL */
+    bool watched;           /* it is compiled again only until `compilations` are reached */
+    int compilations;       /* as SQLITE_STMTSTATUS_REPREPARE counts them */
+    bool outdated;          /* that has stopped it, before it started */
+    const char *described;  /* a table whose declared types are being looked up, or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
     bool nests;             /* a function has made a savepoint within the latest statement */
     bool changed;           /* the latest statement has changed a row that has a rowid */

@@ -117,7 +117,8 @@ sl_status sl_procedure_find(const sl_charter *charter, sl_store *store, const sl
     return SL_OK;
 }
 
-static unsigned parameter_at(const sl_procedure *procedure, sqlite3_stmt *statement, int index) {
+unsigned sl_procedure_parameter_at(const sl_procedure *procedure, sqlite3_stmt *statement,
+                                   int index) {
     const char *name = sqlite3_bind_parameter_name(statement, index);
     if (!name || *name != ':')
         return procedure->parameter_count;
@@ -139,7 +140,7 @@ sl_status sl_procedure_compile(sl_procedure *procedure, sqlite3 *db, int *code) 
         if (*code != SQLITE_OK)
             return SL_OK;
         for (int i = 1; i <= sqlite3_bind_parameter_count(*compiled); i++)
-            if (parameter_at(procedure, *compiled, i) == procedure->parameter_count)
+            if (sl_procedure_parameter_at(procedure, *compiled, i) == procedure->parameter_count)
                 return sl_fail(SL_INVALID,
                                "statement %u has a parameter that is not a declared :name", number);
     }
@@ -169,7 +170,7 @@ static int bind_as(sqlite3_stmt *statement, int index, sqlite3_value *value, int
 
 static sl_status bind_one(const sl_procedure *procedure, sqlite3_stmt *statement, int index,
                           sqlite3_stmt *arguments) {
-    const unsigned at = parameter_at(procedure, statement, index);
+    const unsigned at = sl_procedure_parameter_at(procedure, statement, index);
     const sl_token name = procedure->parameters[at].name;
     const int type = procedure->parameters[at].type;
     /* Not a copy: in SQLite 3.53, sqlite3_value_numeric_type() crashes on one. */

@@ -44,5 +44,9 @@ SL_RESULT sl_procedure_find(const sl_charter *charter, sl_store *store, const sl
 /* Compiles its statements. A result of SQLite's goes to `code`; all other mistakes are returned. */
 SL_RESULT sl_procedure_compile(sl_procedure *procedure, sqlite3 *db, int *code);
 
+/* Which of the procedure's parameters is SQLite's `index` in one of its statements. */
+unsigned sl_procedure_parameter_at(const sl_procedure *procedure, sqlite3_stmt *statement,
+                                   int index);
+
 /* Binds the columns of the row that `arguments` stands on, each as its parameter's type. */
 SL_RESULT sl_procedure_bind(const sl_procedure *procedure, sqlite3_stmt *arguments);

@@ -3,11 +3,17 @@
  *
  * It runs on the definer's handle, which the caller's transactions, pragmas and temporary tables
  * cannot reach. Only for a user who may write everything anyway does it join their transaction. */
+#include "server/session/inference/inference.h"
 #include "server/session/internal.h"
+#include "server/session/values.h"
 #include "server/wire/padding.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+/* Text stays text for such an argument: there is no CAST in a CALL to say otherwise. */
+#define ANY_TYPE (SL_PG_UNKNOWN | SL_TYPE_LOOSE)
 
 typedef struct {
     sl_token name;
@@ -99,19 +105,73 @@ static sqlite3_stmt *last_statement(const call *run) {
     return run->procedure->statements[run->procedure->statement_count - 1];
 }
 
-bool sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats,
-                      uint64_t *shape) {
+/* Unless the host is the cause, it is left to the call itself to say what is wrong. */
+static bool look_ahead(call *run, const char *sql, bool *found) {
+    *found = look_up(run, sql);
+    if (!*found && run->session->error.by_host)
+        return false;
+    sl_forget_error(run->session);
+    return true;
+}
+
+bool sl_describe_call(sl_session *session, const sl_portal *portal) {
     call run = {.session = session};
-    (void)parse(sql, &run.text);
+    (void)parse(portal->sql, &run.text);
     sl_drop_procedure(session, run.text.name); /* its columns may be those of an older schema */
-    const bool found = look_up(&run, sql);
-    const bool described = found || !session->error.by_host;
-    if (described) {
-        sl_forget_error(session); /* running it will say what is wrong */
-        *shape = sl_put_columns(session, found ? last_statement(&run) : NULL, formats);
-    }
+    bool found = false;
+    bool done = look_ahead(&run, portal->sql, &found);
+    sl_portal result = *portal;
+    result.compiled = found ? last_statement(&run) : NULL;
+    done = done && sl_put_columns(session, &result);
     put_back(&run);
-    return described;
+    return done;
+}
+
+static uint32_t type_of_argument(const sl_procedure *procedure, unsigned index) {
+    const int kind = index < procedure->parameter_count ? procedure->parameters[index].type : 0;
+    return kind ? sl_type_of_kind(kind) : ANY_TYPE;
+}
+
+/* `types` are the statement's, with room for those of the last statement's own parameters. */
+static bool infer_found(const call *run, sl_statement *statement, uint32_t *types) {
+    const sl_procedure *procedure = run->procedure;
+    unsigned argument = 0;
+    for (sl_token token = run->text.first; token.text < run->text.closing.text;
+         token = sl_token_after(token)) {
+        const unsigned long number = *token.text == '$' ? strtoul(token.text + 1, NULL, 10) : 0;
+        if (number > 0 && number <= statement->parameter_count) {
+            const uint32_t type = type_of_argument(procedure, argument);
+            types[number - 1] = types[number - 1] && types[number - 1] != type ? ANY_TYPE : type;
+        }
+        argument += sl_token_is(token, ",");
+    }
+    sqlite3_stmt *last = last_statement(run);
+    uint32_t *own = types + statement->parameter_count;
+    const int count = sqlite3_bind_parameter_count(last);
+    for (int i = 0; i < count; i++)
+        own[i] = SL_TYPE_GIVEN |
+                 type_of_argument(procedure, sl_procedure_parameter_at(procedure, last, i + 1));
+    const int code = sl_infer(&run->handle->access, last, (unsigned)count, own);
+    statement->typed_columns = sqlite3_column_count(last);
+    memmove(own, own + count, (size_t)statement->typed_columns * sizeof *own);
+    return sl_check(run->session, run->handle, code);
+}
+
+bool sl_infer_call(sl_session *session, sl_statement *statement) {
+    call run = {.session = session};
+    bool found = false;
+    bool done = look_ahead(&run, statement->sql, &found);
+    sqlite3_stmt *last = found ? last_statement(&run) : NULL;
+    const int more = sqlite3_bind_parameter_count(last) + sqlite3_column_count(last) + 1;
+    uint32_t *types = sl_meter_zeroed((statement->parameter_count + (size_t)more) * sizeof *types);
+    done = done && check(&run, types ? SL_OK : sl_fail_nomem()) && types &&
+           (!found || infer_found(&run, statement, types));
+    if (done)
+        statement->types = types;
+    else
+        sl_meter_free(types);
+    put_back(&run);
+    return done;
 }
 
 static bool bind_arguments(const call *run, sqlite3_stmt *arguments) {
@@ -170,12 +230,12 @@ static bool run_statements(call *run, sl_portal *result, sl_describe describe) {
     int code = sl_step(session, handle, result->compiled);
     sl_columns columns;
     if (!sl_check(session, handle, code) ||
-        !sl_begin_rows(session, result, describe, true, &columns))
+        !sl_begin_rows(session, result, describe, true, true, &columns))
         return false;
     for (; code == SQLITE_ROW; code = sl_step(session, handle, result->compiled))
         if (!queue_row(run, result, &columns))
             return false;
-    sl_close_description(session, result->compiled, &columns);
+    sl_close_description(session, result, &columns);
     return sl_check(session, handle, code);
 }
 
@@ -223,8 +283,8 @@ static bool carry_out(call *run, const sl_portal *portal, sl_describe describe) 
     sl_portal result = *portal;
     result.compiled = last_statement(run);
     /* Columns that have changed since Describe must not undo a call that has looked at the data. */
-    return (describe == SL_DESCRIBE_ALWAYS || sl_check_shape(session, &result)) &&
-           (!writes || sl_may_write(session)) && transact(run, &result, describe, writes);
+    return sl_check_shape(session, &result, describe) && (!writes || sl_may_write(session)) &&
+           transact(run, &result, describe, writes);
 }
 
 /* A call that commits by itself must not seem to be part of a transaction that has used the data.

@@ -129,11 +129,14 @@ void sl_forget_error(sl_session *session) {
 void sl_put_error(sl_session *session, const char *severity) {
     const sl_error *error = &session->error;
     const bool whole = !error->message.failed;
+    /* By PostgreSQL's name for its own routine, drivers know to prepare the statement again. */
+    const bool outdated = whole && strcmp((const char *)error->message.data, SL_OUTDATED) == 0;
     sl_wire_put_error(session->wire, 'E',
                       &(sl_wire_error){.severity = severity,
                                        .sqlstate = error->sqlstate,
                                        .message = whole ? (const char *)error->message.data
                                                         : sqlite3_errstr(error->code),
+                                       .routine = outdated ? "RevalidateCachedQuery" : NULL,
                                        .sqlite_code = error->code,
                                        .offset = error->offset});
 }

@@ -96,7 +96,7 @@ static bool send_row(sl_session *session, sl_portal *portal, sl_columns *columns
         return false;
     if (!sl_wire_is_due(session->wire))
         return true;
-    sl_close_description(session, portal->compiled, columns);
+    sl_close_description(session, portal, columns);
     return sl_pass(session, SL_SEND_LATER);
 }
 
@@ -104,12 +104,10 @@ static bool step_through(sl_session *session, sl_portal *portal, uint32_t max_ro
                          sl_describe describe, int *code) {
     sl_handle *own = &session->own;
     sl_wire *wire = session->wire;
-    *code = sl_step(session, own, portal->compiled);
     sl_columns columns;
-    if (!sl_check(session, own, *code) ||
-        !sl_begin_rows(session, portal, describe, *code == SQLITE_ROW, &columns))
+    if (!sl_step_portal(session, portal, code) ||
+        !sl_begin_rows(session, portal, describe, *code == SQLITE_ROW, max_rows == 0, &columns))
         return false;
-    columns.open &= max_rows == 0; /* a later Execute must keep to the same types */
     const size_t start = wire->out.size;
     bool done = true;
     while (done && *code == SQLITE_ROW) {
@@ -120,7 +118,7 @@ static bool step_through(sl_session *session, sl_portal *portal, uint32_t max_ro
         *code = sl_step(session, own, portal->compiled);
         done = sl_check(session, own, *code);
     }
-    sl_close_description(session, portal->compiled, &columns);
+    sl_close_description(session, portal, &columns);
     /* None of a padded reply has left. An error may not fit in beside its rows, and their number
      * would tell a real access that failed from a dummy. */
     if (!done && wire->reply_budget &&

@@ -1,14 +1,9 @@
 /* The extended query protocol: Parse, Bind, Describe, Execute and Close. */
+#include "server/session/inference/inference.h"
 #include "server/session/internal.h"
 #include "server/sql/tokens.h"
 
 #include <string.h>
-
-/* A 16-bit count, and that many items. */
-static sl_reader get_list(sl_reader *body, size_t item_size) {
-    const size_t count = sl_get_u16(body);
-    return sl_get_slice(body, count * item_size);
-}
 
 static bool add(sl_session *session, sl_names *names, sl_named *item) {
     return sl_names_add(names, item) || sl_refuse_status(session, sl_fail_nomem());
@@ -16,7 +11,7 @@ static bool add(sl_session *session, sl_names *names, sl_named *item) {
 
 static bool fill_statement(sl_session *session, sl_statement *statement, const char *name,
                            const char *sql, sl_reader types) {
-    statement->parameter_types = sl_meter_writer();
+    statement->parameter_types = statement->promised = sl_meter_writer();
     statement->named.name = sl_meter_copy(name);
     statement->sql = sl_meter_copy(sql);
     if (types.left > 0)
@@ -34,13 +29,15 @@ static bool fill_statement(sl_session *session, sl_statement *statement, const c
 bool sl_on_parse(sl_session *session, sl_reader *body) {
     const char *name = sl_get_string(body);
     const char *sql = sl_get_string(body);
-    const sl_reader types = get_list(body, 4);
+    const sl_reader types = sl_get_list(body, 4);
     if (!sl_reader_done(body))
         return sl_refuse_malformed(session, "Parse");
     session->transaction.kind = sl_command_of(sql).kind;
     sl_statement *existing = sl_names_find(&session->statements, name);
     if (existing && *name)
         return sl_refuse(session, "42P05", "prepared statement \"%s\" already exists", name);
+    /* With its cache off, asyncpg parses a statement twice, and describes only the first. */
+    const bool described = existing && existing->described && strcmp(existing->sql, sql) == 0;
     sl_statement_close(session, existing);
     if (*name &&
         session->statements.count >= sl_session_limit(session, SL_LIMIT_PREPARED_STATEMENTS))
@@ -49,6 +46,7 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
     sl_statement *statement = sl_meter_zeroed(sizeof *statement);
     if (!statement)
         return sl_refuse_status(session, sl_fail_nomem());
+    statement->described = described;
     if (!fill_statement(session, statement, name, sql, types) ||
         !add(session, &session->statements, &statement->named)) {
         sl_statement_close(session, statement);
@@ -61,8 +59,9 @@ bool sl_on_parse(sl_session *session, sl_reader *body) {
 static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *statement,
                         const char *name, sl_reader *body) {
     portal->command = statement->command;
-    portal->shape = statement->shape;
-    portal->formats = sl_meter_writer();
+    portal->statement = statement;
+    statement->portal_count++;
+    portal->formats = portal->bound = sl_meter_writer();
     portal->named.name = sl_meter_copy(name);
     const bool needs_sql = !statement->compiled || portal->command.kind == SL_COMMAND_CALL;
     portal->sql = needs_sql ? sl_meter_copy(statement->sql) : NULL;
@@ -74,18 +73,11 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
         portal->compiled = statement->compiled;
         portal->lender = statement;
         statement->borrower = portal;
-    } else if (!sl_compile(session, statement->sql, &portal->command, &portal->compiled, &tail)) {
+    } else if (!sl_compile(session, statement->sql, &portal->command, &portal->compiled, &tail) ||
+               !sl_renew_types(session, portal)) {
         return false;
     }
-    const sl_reader parameter_formats = get_list(body, 2);
-    if (!sl_bind_parameters(session, statement, portal->compiled, parameter_formats, body))
-        return false;
-    const sl_reader formats = get_list(body, 2);
-    if (!sl_reader_done(body))
-        return sl_refuse_malformed(session, "Bind");
-    if (formats.left > 0)
-        sl_put_bytes(&portal->formats, formats.at, formats.left);
-    return !portal->formats.failed || sl_refuse_status(session, sl_fail_nomem());
+    return sl_bind_parameters(session, portal, *body);
 }
 
 static bool refuse_unknown(sl_session *session, uint8_t kind, const char *name) {
@@ -142,28 +134,31 @@ static bool put_native_facts(sl_session *session, const sl_statement *statement)
     return true;
 }
 
-static bool describe_columns(sl_session *session, const sl_portal *portal, uint64_t *shape) {
-    if (portal->command.kind == SL_COMMAND_CALL)
-        return sl_describe_call(session, portal->sql, &portal->formats, shape);
-    *shape = sl_put_columns(session, portal->compiled, &portal->formats);
-    return true;
+static bool describe_columns(sl_session *session, sl_portal *portal) {
+    portal->by_values = false;
+    return sl_need_types(session, portal) &&
+           (portal->command.kind == SL_COMMAND_CALL ? sl_describe_call : sl_put_columns)(session,
+                                                                                         portal);
 }
 
 static bool describe_statement(sl_session *session, sl_statement *statement) {
-    if (session->native && !put_native_facts(session, statement))
+    sl_portal unbound = {.command = statement->command,
+                         .compiled = statement->compiled,
+                         .statement = statement,
+                         .sql = statement->sql};
+    if (session->native ? !put_native_facts(session, statement) : !sl_need_types(session, &unbound))
         return false;
-    sl_reader types =
-        sl_reader_of(statement->parameter_types.data, statement->parameter_types.size);
     sl_writer *out = sl_wire_begin(session->wire, 't');
     sl_put_u16(out, (uint16_t)statement->parameter_count);
     for (unsigned i = 0; i < statement->parameter_count; i++) {
-        const uint32_t type = sl_get_u32(&types);
-        sl_put_u32(out, type == SL_PG_UNSPECIFIED ? SL_PG_TEXT : type);
+        uint32_t type = sl_given_type(statement, i);
+        if (type == SL_PG_UNSPECIFIED && statement->types)
+            type = statement->types[i] & SL_TYPE_MASK;
+        sl_put_u32(out, type == SL_PG_UNSPECIFIED || type == SL_PG_UNKNOWN ? SL_PG_TEXT : type);
     }
     sl_wire_end(session->wire);
-    const sl_portal unbound = {
-        .command = statement->command, .compiled = statement->compiled, .sql = statement->sql};
-    return describe_columns(session, &unbound, &statement->shape);
+    statement->described = true;
+    return describe_columns(session, &unbound);
 }
 
 bool sl_on_describe(sl_session *session, sl_reader *body) {
@@ -182,7 +177,28 @@ bool sl_on_describe(sl_session *session, sl_reader *body) {
 bool sl_finish_describe(sl_session *session) {
     sl_portal *portal = session->describing;
     session->describing = NULL;
-    return !portal || describe_columns(session, portal, &portal->shape);
+    return !portal || describe_columns(session, portal);
+}
+
+static bool has_undeclared_column(const sl_portal *portal) {
+    for (int i = 0; i < sqlite3_column_count(portal->compiled); i++)
+        if (!sqlite3_column_decltype(portal->compiled, i))
+            return true;
+    return false;
+}
+
+static bool execute(sl_session *session, sl_portal *portal, uint32_t max_rows, bool describe) {
+    portal->by_values &= describe && max_rows == 0;
+    if (!session->native && !portal->by_values && has_undeclared_column(portal) &&
+        !sl_need_types(session, portal))
+        return false;
+    const bool was_fixed = portal->statement->fixed;
+    if (sl_execute(session, portal, max_rows, describe ? SL_DESCRIBE_ALWAYS : SL_DESCRIBE_NOTHING))
+        return true;
+    /* Nor may a later description tell of values that were withdrawn. */
+    if (describe && !was_fixed)
+        sl_doubt_description(portal->statement);
+    return false;
 }
 
 bool sl_on_execute(sl_session *session, sl_reader *body) {
@@ -204,18 +220,15 @@ bool sl_on_execute(sl_session *session, sl_reader *body) {
         /* What SQLite does not run cannot wait: the messages after a COPY are its own. */
         return portal->compiled || sl_finish_execute(session, false);
     }
-    return sl_execute(session, portal, max_rows,
-                      describe ? SL_DESCRIBE_ALWAYS : SL_DESCRIBE_NOTHING);
+    return execute(session, portal, max_rows, describe);
 }
 
 /* A write that is alone in its request commits by itself, and so sends nothing provisional. */
 bool sl_finish_execute(sl_session *session, bool last) {
     sl_portal *portal = session->executing;
     session->executing = NULL;
-    return !portal ||
-           ((last || sl_begin_implicit(session)) &&
-            sl_execute(session, portal, 0,
-                       session->describe_executing ? SL_DESCRIBE_ALWAYS : SL_DESCRIBE_NOTHING));
+    return !portal || ((last || sl_begin_implicit(session)) &&
+                       execute(session, portal, 0, session->describe_executing));
 }
 
 bool sl_on_close(sl_session *session, sl_reader *body) {

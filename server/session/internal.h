@@ -20,21 +20,36 @@ struct sl_statement {
     sl_command command;
     sqlite3_stmt *compiled; /* NULL if there is nothing for SQLite to run */
     sl_portal *borrower;    /* the portal that is using `compiled` */
-    uint64_t shape;         /* of its columns when they were described, or 0 */
+    unsigned portal_count;  /* they keep all of it but `compiled` after it has been closed */
+    bool closed;
     unsigned parameter_count;
     sl_writer parameter_types; /* the 32-bit type ids that the client gave */
+
+    uint32_t *types;   /* as sl_infer gives them, or NULL until they are needed */
+    int typed_columns; /* how many of those are for columns */
+    unsigned revision; /* of its parameters' inferred types, from 1 */
+
+    /* What the client was last told of its columns. */
+    uint64_t shape;     /* a digest of their names and declared types, or 0 */
+    sl_writer promised; /* their 16-bit types */
+    bool fixed;         /* no later description may differ */
+    bool described;     /* it was told the parameters' types too */
 };
 
 struct sl_portal {
     sl_named named;
     sl_command command;
     sqlite3_stmt *compiled;
-    sl_statement *lender; /* if `compiled` is a statement's and not the portal's own */
-    char *sql;            /* of a statement that the session carries out itself */
-    const sl_copy *copy;  /* if its rows leave as CopyData */
-    sl_writer formats;    /* the 16-bit result formats that the client asked for */
-    uint64_t shape;       /* likewise */
-    uint64_t rows;        /* that the latest Execute has sent or loaded */
+    sl_statement *statement; /* that it was bound from, or NULL in a simple query */
+    sl_statement *lender;    /* if `compiled` is a statement's and not the portal's own */
+    char *sql;               /* of a statement that the session carries out itself */
+    const sl_copy *copy;     /* if its rows leave as CopyData */
+    sl_writer formats;       /* the 16-bit result formats that the client asked for */
+    bool by_values;          /* its values alone type its columns, anew in each execution */
+    sl_writer
+        bound; /* the rest of a short Bind message, if a new schema could change its meaning */
+    unsigned revision; /* of the inferred types by which it was bound, or 0 */
+    uint64_t rows;     /* that the latest Execute has sent or loaded */
     bool finished;
     bool aborted; /* by another statement's failure */
 };
@@ -171,10 +186,30 @@ void sl_report_name(sl_session *session);
  * old ones. After a failure it has none. */
 SL_RESULT sl_session_reopen(sl_session *session);
 
-/* parameters.c: `body` is a Bind message, at its count of values. */
+/* parameters.c: `body` is the rest of a Bind message, after its names. */
 SL_MUST_USE bool sl_count_parameters(sl_session *session, sl_statement *statement);
-SL_MUST_USE bool sl_bind_parameters(sl_session *session, const sl_statement *statement,
-                                    sqlite3_stmt *compiled, sl_reader formats, sl_reader *body);
+SL_MUST_USE bool sl_bind_parameters(sl_session *session, sl_portal *portal, sl_reader body);
+
+/* A 16-bit count, and that many items. */
+sl_reader sl_get_list(sl_reader *body, size_t item_size);
+
+/* Whether a parameter of this given type takes its type from the statement. */
+bool sl_is_open_type(uint32_t given);
+
+/* The type that the client gave parameter `n`, from 0, or SL_PG_UNSPECIFIED. */
+uint32_t sl_given_type(const sl_statement *statement, size_t n);
+
+/* types.c: why a statement is refused whose types are no longer those that the client was told. */
+#define SL_OUTDATED "cached plan must not change result type"
+
+/* Infers the types of the portal's statement, unless that has been done. */
+SL_MUST_USE bool sl_need_types(sl_session *session, const sl_portal *portal);
+
+/* Infers them again, if that has been done, for a schema that may have changed. */
+SL_MUST_USE bool sl_renew_types(sl_session *session, const sl_portal *portal);
+
+/* The portal's next step, and sl_check. It never runs by the types of an older schema. */
+SL_MUST_USE bool sl_step_portal(sl_session *session, sl_portal *portal, int *code);
 
 /* results.c */
 typedef struct {
@@ -183,25 +218,33 @@ typedef struct {
     bool binary[SL_COLUMNS_MAX];
 
     /* A column with no declared type takes that of its values, for as long as the description is
-     * open: queued, but not yet sent. If it never is, the column is text. */
+     * open: queued, but not yet sent. Failing that it has the expected type, or else is text. */
     bool inferred[SL_COLUMNS_MAX];
+    const uint32_t *expected; /* by inference, or NULL */
     bool open;
     size_t description_start;
+
+    uint64_t shape;
+    bool strict; /* the types were settled beforehand, so text may be a guess that is wrong */
 } sl_columns;
 
-/* Queues a description, and returns the shape to hold later rows to. */
-uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats);
+/* Queues a description, to which later rows are held. */
+SL_MUST_USE bool sl_put_columns(sl_session *session, const sl_portal *portal);
 
 /* Refuses if the portal's columns are no longer those that the client was told of. */
-SL_MUST_USE bool sl_check_shape(sl_session *session, const sl_portal *portal);
+SL_MUST_USE bool sl_check_shape(sl_session *session, const sl_portal *portal, sl_describe describe);
 
-/* Queues what comes before the rows, if there are `any`. Call it after the first step, which
- * compiles the statement again if the schema has changed. */
+/* After a failure, the client may or may not have the latest description. */
+void sl_doubt_description(sl_statement *statement);
+
+/* Queues what comes before the rows, if there are `any`. Values can decide types only if `all_rows`
+ * are to follow. Call it after the first step, which compiles the statement again if the schema has
+ * changed. */
 SL_MUST_USE bool sl_begin_rows(sl_session *session, sl_portal *portal, sl_describe describe,
-                               bool any, sl_columns *columns);
+                               bool any, bool all_rows, sl_columns *columns);
 
 /* Brings an open description up to date, before it is sent. */
-void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns);
+void sl_close_description(sl_session *session, const sl_portal *portal, sl_columns *columns);
 
 /* The bytes of a string or a blob; 0 for any other value. */
 size_t sl_size_of_value(sqlite3_value *value);
@@ -240,8 +283,8 @@ void sl_report_changes(sl_session *session);
 
 /* call.c */
 SL_MUST_USE bool sl_compile_call(sl_session *session, const char *sql, sqlite3_stmt **compiled);
-SL_MUST_USE bool sl_describe_call(sl_session *session, const char *sql, const sl_writer *formats,
-                                  uint64_t *shape);
+SL_MUST_USE bool sl_describe_call(sl_session *session, const sl_portal *portal);
+SL_MUST_USE bool sl_infer_call(sl_session *session, sl_statement *statement);
 SL_MUST_USE bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe);
 
 /* procedures.c: takes the one that is compiled on `db`, or else looks it up. Return it whatever the

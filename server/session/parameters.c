@@ -1,8 +1,11 @@
 /* Parameter values, from the wire into SQLite. */
+#include "server/session/inference/inference.h"
 #include "server/session/internal.h"
 #include "server/session/values.h"
 
 #include <stdlib.h>
+
+#define KEPT_MAX_BYTES 65536
 
 /* Which of the client's values, from 1, is SQLite's parameter `index`; 0 if it cannot be told.
  * SQLite numbers `$2, $1` in the order in which they appear. */
@@ -45,50 +48,140 @@ bool sl_is_binary(sl_reader formats, size_t index) {
     return sl_get_u16(&formats) != 0;
 }
 
-static bool bind_all(sl_session *session, const sl_statement *statement, sqlite3_stmt *compiled,
-                     sl_reader formats, const sl_reader *values) {
-    for (int i = sqlite3_bind_parameter_count(compiled); i > 0; i--) {
-        const size_t n = number_of(session, compiled, i) - 1;
-        if (values[n].failed) /* NULL, which it is bound to already */
-            continue;
-        sl_reader types =
-            sl_reader_of(statement->parameter_types.data, statement->parameter_types.size);
-        (void)sl_get_slice(&types, 4 * n);
-        const uint32_t type = sl_get_u32(&types);
-        const bool binary = sl_is_binary(formats, n);
-        const bool in_hex = !session->native && !binary && type == SL_PG_BYTEA;
-        const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
-        if (most < SL_VALUE_MAX_BYTES &&
-            values[n].left > (in_hex ? 2 * most + 2 : most + session->native))
-            return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_VALUE_SIZE);
-        const int code = session->native ? bind_native(compiled, i, values[n])
-                                         : sl_bind_value(compiled, i, type, binary, values[n]);
-        if (code == SL_BAD_VALUE)
-            return sl_refuse(session, binary ? "22P03" : "22P02",
-                             "parameter %zu, as %s type %u, is malformed or has no equal in SQLite",
-                             n + 1, binary ? "binary" : "text of", type);
-        if (!sl_check(session, &session->own, code))
-            return false;
-    }
-    return true;
+sl_reader sl_get_list(sl_reader *body, size_t item_size) {
+    const size_t count = sl_get_u16(body);
+    return sl_get_slice(body, count * item_size);
 }
 
-bool sl_bind_parameters(sl_session *session, const sl_statement *statement, sqlite3_stmt *compiled,
-                        sl_reader formats, sl_reader *body) {
-    const unsigned count = sl_get_u16(body);
+uint32_t sl_given_type(const sl_statement *statement, size_t n) {
+    sl_reader types =
+        sl_reader_of(statement->parameter_types.data, statement->parameter_types.size);
+    (void)sl_get_slice(&types, 4 * n);
+    const uint32_t type = sl_get_u32(&types);
+    return type == SL_PG_UNKNOWN ? SL_PG_UNSPECIFIED : type;
+}
+
+/* pgjdbc says varchar for every string, be it a UUID or a date. */
+bool sl_is_open_type(uint32_t given) {
+    return given == SL_PG_UNSPECIFIED || given == SL_PG_VARCHAR;
+}
+
+/* A Bind message, taken apart. */
+typedef struct {
+    sl_portal *portal;
+    sl_reader formats;
+    sl_reader *values;
+    bool informed; /* the client goes by a description, as those that ask for binary results do */
+    bool inferred; /* the statement's inferred types apply */
+} binding;
+
+/* How a client that gives no type for parameter `n` has meant its value. */
+static sl_untyped untyped_of(const binding *bind, size_t n) {
+    const sl_statement *statement = bind->portal->statement;
+    const bool listed = n < statement->parameter_types.size / 4;
+    const bool varchar = sl_given_type(statement, n) == SL_PG_VARCHAR;
+    return (sl_untyped){
+        .type = bind->inferred && statement->types ? statement->types[n] : 0,
+        .binary = !varchar && sl_is_binary(bind->formats, n),
+        .informed = bind->informed,
+        /* A client that lists types names those of its numbers. One that chooses formats by a
+         * description sends nothing else for text. */
+        .is_string = listed || (statement->described && bind->formats.left > 0),
+        .may_be_jdbc_moment = listed && !varchar && !bind->portal->by_values,
+    };
+}
+
+static bool refuse_value(sl_session *session, int code, size_t n, bool binary, uint32_t type) {
+    if (code == SL_AMBIGUOUS_VALUE)
+        return sl_refuse(session, "42P18",
+                         "the type of parameter $%zu is unknown, and would change the answer; "
+                         "write CAST($%zu AS type), with INTEGER, REAL, BOOLEAN, BLOB or TEXT",
+                         n + 1, n + 1);
+    if (code == SL_MISCAST_VALUE)
+        return sl_refuse(session, "42846",
+                         "SQLite's CAST would make a number of parameter $%zu; leave it out, or "
+                         "write CAST($%zu AS TEXT) or CAST($%zu AS BLOB)",
+                         n + 1, n + 1, n + 1);
+    return sl_refuse(session, binary ? "22P03" : "22P02",
+                     "parameter %zu, as %s type %u, is malformed or has no equal in SQLite", n + 1,
+                     binary ? "binary" : "text of", type);
+}
+
+static bool bind_one(sl_session *session, const binding *bind, int index, size_t n) {
+    sqlite3_stmt *compiled = bind->portal->compiled;
+    const sl_reader value = bind->values[n];
+    const uint32_t given = sl_given_type(bind->portal->statement, n);
+    const bool open = !session->native && sl_is_open_type(given);
+    const sl_untyped untyped = open ? untyped_of(bind, n) : (sl_untyped){0};
+    const uint32_t type = open ? untyped.type & SL_TYPE_MASK : given;
+    const bool binary = open ? untyped.binary : sl_is_binary(bind->formats, n);
+    const bool in_hex = !session->native && !binary && type == SL_PG_BYTEA && sl_is_in_hex(value);
+    const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
+    if (most < SL_VALUE_MAX_BYTES && value.left > (in_hex ? 2 * most + 2 : most + session->native))
+        return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_VALUE_SIZE);
+    const int code = session->native ? bind_native(compiled, index, value)
+                     : open          ? sl_bind_untyped(compiled, index, untyped, value)
+                                     : sl_bind_value(compiled, index, type, binary, value);
+    return code < 0 ? refuse_value(session, code, n, binary, type)
+                    : sl_check(session, &session->own, code);
+}
+
+static bool bind_all(sl_session *session, binding *bind, sl_reader body) {
+    sl_portal *portal = bind->portal;
+    const sl_statement *statement = portal->statement;
+    /* A procedure converts text by itself, by the definition that is in force as it runs. */
+    const bool infers =
+        !session->native && (portal->command.kind != SL_COMMAND_CALL || bind->informed);
+    for (size_t n = 0; infers && n < statement->parameter_count; n++)
+        bind->inferred |= !bind->values[n].failed && sl_is_open_type(sl_given_type(statement, n));
+    if (bind->inferred && !sl_need_types(session, portal))
+        return false;
+    portal->revision = bind->inferred ? statement->revision : 0;
+    if (bind->inferred && portal->bound.size == 0 && body.left <= KEPT_MAX_BYTES)
+        sl_put_bytes(&portal->bound, body.at, body.left);
+    for (int i = sqlite3_bind_parameter_count(portal->compiled); i > 0; i--) {
+        const size_t n = number_of(session, portal->compiled, i) - 1;
+        if (!bind->values[n].failed && !bind_one(session, bind, i, n)) /* else it stays NULL */
+            return false;
+    }
+    return sl_check_status(session, SL_OK);
+}
+
+/* libpq's programs, psycopg among them, have always had results typed by their values. They are
+ * known by the form of their messages, and describe each execution anew. */
+static bool is_of_libpq(const sl_portal *portal) {
+    const sl_statement *statement = portal->statement;
+    return !statement->fixed && !*portal->named.name && portal->formats.size == 2 &&
+           statement->parameter_types.size / 4 == statement->parameter_count;
+}
+
+bool sl_bind_parameters(sl_session *session, sl_portal *portal, sl_reader body) {
+    const sl_statement *statement = portal->statement;
+    sl_reader rest = body;
+    binding bind = {.portal = portal, .formats = sl_get_list(&rest, 2)};
+    const unsigned count = sl_get_u16(&rest);
     if (count != statement->parameter_count)
         return sl_refuse(session, "08P01", "the statement has %u parameters, but %u were supplied",
                          statement->parameter_count, count);
-    sl_reader *values = sl_meter_zeroed((count + 1) * sizeof *values);
-    if (!values)
+    bind.values = sl_meter_zeroed((count + 1) * sizeof *bind.values);
+    if (!bind.values)
         return sl_refuse_status(session, sl_fail_nomem());
     for (unsigned i = 0; i < count; i++) {
-        const uint32_t size = sl_get_u32(body);
-        values[i] = size == SL_NULL_LENGTH ? (sl_reader){.failed = true} : sl_get_slice(body, size);
+        const uint32_t size = sl_get_u32(&rest);
+        bind.values[i] =
+            size == SL_NULL_LENGTH ? (sl_reader){.failed = true} : sl_get_slice(&rest, size);
     }
-    const bool bound = body->failed || (formats.left > 2 && formats.left != 2 * (size_t)count)
-                           ? sl_refuse_malformed(session, "Bind")
-                           : bind_all(session, statement, compiled, formats, values);
-    sl_meter_free(values);
+    const sl_reader results = sl_get_list(&rest, 2);
+    portal->formats.size = 0;
+    if (results.left > 0)
+        sl_put_bytes(&portal->formats, results.at, results.left);
+    portal->by_values = is_of_libpq(portal);
+    bind.informed = statement->described ||
+                    (!portal->by_values && (results.left > 2 || sl_is_binary(results, 0)));
+    const bool sound =
+        sl_reader_done(&rest) && (bind.formats.left <= 2 || bind.formats.left == 2 * (size_t)count);
+    const bool bound =
+        sound ? bind_all(session, &bind, body) : sl_refuse_malformed(session, "Bind");
+    sl_meter_free(bind.values);
     return bound;
 }

@@ -5,46 +5,119 @@
 #include <string.h>
 
 #define FNV_PRIME UINT64_C(0x100000001b3)
+#define DOUBTFUL_SHAPE 2 /* no digest is even */
 
-static void columns_of(const sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats,
-                       sl_columns *columns) {
-    columns->count = SL_MIN(sqlite3_column_count(compiled), SL_COLUMNS_MAX);
-    columns->open = false;
+static void columns_of(const sl_session *session, const sl_portal *portal, sl_columns *columns) {
+    const sl_reader formats = sl_reader_of(portal->formats.data, portal->formats.size);
+    columns->count = SL_MIN(sqlite3_column_count(portal->compiled), SL_COLUMNS_MAX);
+    columns->open = columns->strict = false;
+    columns->expected = NULL;
     for (int i = 0; i < columns->count; i++) {
-        const char *declared = session->native ? NULL : sqlite3_column_decltype(compiled, i);
+        const char *declared =
+            session->native ? NULL : sqlite3_column_decltype(portal->compiled, i);
         columns->types[i] = session->native ? SL_PG_BYTEA
                             : declared      ? sl_type_of(declared)
                                             : SL_PG_UNSPECIFIED;
         columns->inferred[i] = columns->types[i] == SL_PG_UNSPECIFIED;
-        columns->binary[i] =
-            session->native || sl_is_binary(sl_reader_of(formats->data, formats->size), (size_t)i);
+        columns->binary[i] = session->native || sl_is_binary(formats, (size_t)i);
     }
 }
 
-static uint16_t type_at(const sl_columns *columns, int i) {
-    return columns->types[i] == SL_PG_UNSPECIFIED ? SL_PG_TEXT : columns->types[i];
+static uint16_t expected_at(const sl_columns *columns, int i) {
+    const uint32_t type = columns->expected ? columns->expected[i] : SL_PG_UNKNOWN;
+    return type == SL_PG_UNKNOWN ? SL_PG_UNSPECIFIED : (uint16_t)type;
 }
 
-/* In text format a value is spelled the same in each of these types, so a column can still widen
- * after some rows. In binary its first value decides. */
-static void infer(sl_columns *columns, int i, int held) {
+static uint16_t type_at(const sl_columns *columns, int i) {
+    const uint16_t type = columns->types[i] ? columns->types[i] : expected_at(columns, i);
+    return type == SL_PG_UNSPECIFIED ? SL_PG_TEXT : type;
+}
+
+static bool fits(sl_writer *out, uint16_t type, sqlite3_value *value) {
+    const size_t start = out->size;
+    const bool fitting = sl_put_value(out, type, false, value);
+    out->size = start;
+    return fitting;
+}
+
+/* A column keeps its expected type if its first value has it. In text format a value is spelled the
+ * same in each of the others, so a column can still widen after some rows. In binary it cannot. */
+static void infer(sl_columns *columns, int i, sqlite3_value *value, sl_writer *out) {
+    const int held = sqlite3_value_type(value);
+    const uint16_t expected = expected_at(columns, i);
     uint16_t *type = &columns->types[i];
-    if (*type == SL_PG_UNSPECIFIED)
+    const bool special = expected && expected != SL_PG_TEXT && expected != SL_PG_BYTEA;
+    if (special &&
+        (*type ? *type == expected && expected != SL_PG_INT8 : fits(out, expected, value)))
+        *type = expected;
+    else if (*type == SL_PG_UNSPECIFIED)
         *type = sl_type_of_kind(held);
     else if (*type != sl_type_of_kind(held) && !columns->binary[i])
         *type = held <= SQLITE_FLOAT && *type != SL_PG_TEXT && *type != SL_PG_BYTEA ? SL_PG_NUMERIC
                                                                                     : SL_PG_TEXT;
 }
 
-/* A digest of the columns' names and types. It is never 0. */
+/* A digest of the columns' names and declared types. */
 static uint64_t shape_of(sqlite3_stmt *compiled, const sl_columns *columns) {
     uint64_t hash = (uint64_t)columns->count; /* FNV-1a: it guards against accidents only */
     for (int i = 0; i < columns->count; i++) {
-        hash = (hash ^ (uint64_t)type_at(columns, i) << 8) * FNV_PRIME;
+        hash = (hash ^ (uint64_t)columns->types[i] << 8) * FNV_PRIME;
         for (const char *at = sqlite3_column_name(compiled, i); at && *at; at++)
             hash = (hash ^ (uint8_t)*at) * FNV_PRIME;
     }
     return hash | 1;
+}
+
+/* The statement whose descriptions bind this portal, if any. Native values say their own type. */
+static sl_statement *promiser_of(const sl_session *session, const sl_portal *portal) {
+    return session->native ? NULL : portal->statement;
+}
+
+/* Finds the columns' types, which are left open only if a description goes with `all_rows`. False
+ * if the client has been told of other columns. */
+static bool settle(const sl_session *session, const sl_portal *portal, bool describes,
+                   bool all_rows, sl_columns *columns) {
+    columns_of(session, portal, columns);
+    columns->open =
+        describes && all_rows && memchr(columns->inferred, true, (size_t)columns->count);
+    const sl_statement *statement = promiser_of(session, portal);
+    if (!statement)
+        return true;
+    columns->shape = shape_of(portal->compiled, columns);
+    const bool same = columns->shape == statement->shape;
+    const bool held = statement->fixed || (describes ? same && !all_rows : statement->shape != 0);
+    if (held && same) {
+        sl_reader promised = sl_reader_of(statement->promised.data, statement->promised.size);
+        for (int i = 0; i < columns->count; i++)
+            columns->types[i] = sl_get_u16(&promised);
+        columns->open = false;
+    } else if (statement->types && statement->typed_columns == columns->count &&
+               !portal->by_values) {
+        columns->expected = statement->types + statement->parameter_count;
+    }
+    columns->strict = !columns->open && (describes || held || statement->described);
+    return same || !held;
+}
+
+void sl_doubt_description(sl_statement *statement) {
+    statement->shape = DOUBTFUL_SHAPE;
+    statement->fixed = false;
+}
+
+/* Notes what the client is told. */
+static void promise(const sl_session *session, const sl_portal *portal, const sl_columns *columns) {
+    sl_statement *statement = promiser_of(session, portal);
+    if (!statement || statement->fixed)
+        return;
+    statement->shape = columns->shape;
+    statement->fixed = statement->described || (!portal->by_values && columns->count > 0);
+    statement->promised.size = 0;
+    for (int i = 0; i < columns->count; i++)
+        sl_put_u16(&statement->promised, type_at(columns, i));
+    if (statement->promised.failed) { /* which has left a mark */
+        sl_writer_free(&statement->promised);
+        sl_doubt_description(statement);
+    }
 }
 
 static void put_description(sl_session *session, sqlite3_stmt *compiled,
@@ -69,48 +142,51 @@ static void put_description(sl_session *session, sqlite3_stmt *compiled,
     sl_wire_end(session->wire);
 }
 
-void sl_close_description(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns) {
+void sl_close_description(sl_session *session, const sl_portal *portal, sl_columns *columns) {
     sl_writer *out = &session->wire->out;
     const size_t end = out->size;
     if (columns->open && !out->failed) {
         out->size = columns->description_start; /* its length stays the same */
-        put_description(session, compiled, columns);
+        put_description(session, portal->compiled, columns);
         out->size = end;
+        promise(session, portal, columns);
     }
     columns->open = false;
 }
 
-uint64_t sl_put_columns(sl_session *session, sqlite3_stmt *compiled, const sl_writer *formats) {
-    sl_columns columns;
-    columns_of(session, compiled, formats, &columns);
-    put_description(session, compiled, &columns);
-    return session->native ? 0
-                           : shape_of(compiled, &columns); /* native values say their own type */
+static bool refuse_outdated(sl_session *session) {
+    return sl_refuse(session, "0A000", SL_OUTDATED);
 }
 
-bool sl_check_shape(sl_session *session, const sl_portal *portal) {
-    if (portal->shape == 0)
-        return true;
+bool sl_put_columns(sl_session *session, const sl_portal *portal) {
     sl_columns columns;
-    columns_of(session, portal->compiled, &portal->formats, &columns);
-    return portal->shape == shape_of(portal->compiled, &columns) ||
-           sl_refuse(session, "0A000", "cached plan must not change result type");
+    if (!settle(session, portal, true, false, &columns))
+        return refuse_outdated(session);
+    put_description(session, portal->compiled, &columns);
+    promise(session, portal, &columns);
+    return true;
+}
+
+bool sl_check_shape(sl_session *session, const sl_portal *portal, sl_describe describe) {
+    sl_columns columns;
+    return settle(session, portal, describe, true, &columns) || refuse_outdated(session);
 }
 
 bool sl_begin_rows(sl_session *session, sl_portal *portal, sl_describe describe, bool any,
-                   sl_columns *columns) {
-    columns_of(session, portal->compiled, &portal->formats, columns);
+                   bool all_rows, sl_columns *columns) {
+    /* A write that has no rows has ended, and may have committed. */
+    if (!settle(session, portal, describe && !portal->copy, all_rows, columns) &&
+        (any || (describe && sqlite3_stmt_readonly(portal->compiled))))
+        return refuse_outdated(session);
     if (portal->copy) {
         sl_put_copy_start(session, portal->copy, portal->compiled);
     } else if (describe == SL_DESCRIBE_ALWAYS || (describe && columns->count > 0)) {
-        /* Types that an earlier description has promised cannot be inferred. */
-        columns->open =
-            portal->shape == 0 && memchr(columns->inferred, true, (size_t)columns->count);
         columns->description_start = session->wire->out.size;
-        portal->shape = 0;
         put_description(session, portal->compiled, columns);
+        if (!columns->open)
+            promise(session, portal, columns);
     }
-    return !any || sl_check_shape(session, portal);
+    return true;
 }
 
 size_t sl_size_of_value(sqlite3_value *value) {
@@ -149,26 +225,43 @@ static void put_copy_row(sl_session *session, const sl_portal *portal, const sl_
     }
 }
 
-static sl_status put_data_row(sl_session *session, sqlite3_stmt *compiled, sl_columns *columns) {
+/* Where text was a guess, a blob would pass for its spelling. So would a number, in binary format:
+ * who asks for text format parses it. No CAST can be added to a pragma or a procedure. */
+static bool belies_guess(const sl_portal *portal, const sl_columns *columns, int i, int held) {
+    const sl_command_kind kind = portal->command.kind;
+    const bool castable =
+        kind == SL_COMMAND_SELECT || kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE;
+    return columns->strict && columns->inferred[i] && type_at(columns, i) == SL_PG_TEXT &&
+           (held == SQLITE_BLOB || (held != SQLITE_TEXT && columns->binary[i] && castable));
+}
+
+static sl_status put_data_row(sl_session *session, const sl_portal *portal, sl_columns *columns) {
     sl_writer *out = sl_wire_begin(session->wire, 'D');
     sl_put_u16(out, (uint16_t)columns->count);
     for (int i = 0; i < columns->count; i++) {
-        sqlite3_value *value = sqlite3_column_value(compiled, i);
+        sqlite3_value *value = sqlite3_column_value(portal->compiled, i);
         const int held = sqlite3_value_type(value);
         const size_t length_offset = out->size;
         sl_put_u32(out, SL_NULL_LENGTH);
         if (held == SQLITE_NULL)
             continue;
         if (columns->open && columns->inferred[i])
-            infer(columns, i, held);
+            infer(columns, i, value, out);
         if (session->native)
             sl_put_native(out, value);
         else if (session->psql && !columns->binary[i])
             put_leniently(out, type_at(columns, i), value);
+        else if (belies_guess(portal, columns, i, held))
+            return sl_fail(
+                SL_INVALID,
+                "column %d was described as text, for want of a type, but holds %s; CAST it AS %s",
+                i + 1, held == SQLITE_BLOB ? "a blob" : "a number",
+                held == SQLITE_BLOB ? "BLOB" : "INTEGER, REAL or TEXT");
         else if (!sl_put_value(out, type_at(columns, i), columns->binary[i], value))
             return sl_fail(SL_INVALID, "column %d holds a value that is not of %s; CAST it AS TEXT",
                            i + 1,
-                           columns->inferred[i] ? "its earlier values' type" : "its declared type");
+                           columns->inferred[i] ? "the type of its expression or its earlier values"
+                                                : "its declared type");
         sl_patch_u32(out, length_offset, (uint32_t)(out->size - length_offset - 4));
     }
     return SL_OK;
@@ -187,7 +280,7 @@ sl_status sl_put_row(sl_session *session, const sl_portal *portal, sl_columns *c
     if (portal->copy)
         put_copy_row(session, portal, columns);
     else
-        status = put_data_row(session, portal->compiled, columns);
+        status = put_data_row(session, portal, columns);
     sl_wire_end(session->wire);
     if (session->wire->out.failed || sl_marked()) /* SQLite gives NULL for what it cannot convert */
         status = sl_fail(SL_NOMEM, "a row is too large to send");

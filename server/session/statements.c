@@ -122,6 +122,17 @@ bool sl_run_script(sl_session *session, const char *sql) {
     return sl_end_unit(session, &unit, done);
 }
 
+static void free_if_unused(sl_statement *statement) {
+    if (!statement->closed || statement->portal_count > 0)
+        return;
+    sl_writer_free(&statement->parameter_types);
+    sl_writer_free(&statement->promised);
+    sl_meter_free(statement->types);
+    sl_meter_free(statement->named.name);
+    sl_meter_free(statement->sql);
+    sl_meter_free(statement);
+}
+
 void sl_statement_close(sl_session *session, sl_statement *statement) {
     if (!statement)
         return;
@@ -130,10 +141,8 @@ void sl_statement_close(sl_session *session, sl_statement *statement) {
         statement->borrower->lender = NULL; /* the portal keeps it */
     else
         sqlite3_finalize(statement->compiled);
-    sl_writer_free(&statement->parameter_types);
-    sl_meter_free(statement->named.name);
-    sl_meter_free(statement->sql);
-    sl_meter_free(statement);
+    statement->closed = true;
+    free_if_unused(statement);
 }
 
 /* Only a statement that reads is ever left unfinished, so ending one commits nothing. */
@@ -148,7 +157,10 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     } else {
         sqlite3_finalize(portal->compiled);
     }
+    portal->statement->portal_count--;
+    free_if_unused(portal->statement);
     sl_writer_free(&portal->formats);
+    sl_writer_free(&portal->bound);
     sl_meter_free(portal->sql);
     sl_meter_free(portal->named.name);
     sl_meter_free(portal);

@@ -19,6 +19,27 @@ int sl_bind_value(sqlite3_stmt *compiled, int index, uint32_t type, bool binary,
 
 #define SL_BAD_VALUE (-1)
 
+/* As a `type`, this is SL_PG_NUMERIC but for rounding what is too long, as a column would. */
+#define SL_ANY_NUMBER UINT32_MAX
+
+/* Whether text begins as that of a bytea does. */
+bool sl_is_in_hex(sl_reader value);
+
+/* What is known of a parameter whose type the client has left to the server. */
+typedef struct {
+    uint32_t type; /* as sl_infer gives it */
+    bool binary;
+    bool informed;           /* the client knows what type a description gives it */
+    bool is_string;          /* its text cannot be a driver's spelling of a number or a boolean */
+    bool may_be_jdbc_moment; /* pgjdbc gives no type for its dates and timestamps */
+} sl_untyped;
+
+/* As sl_bind_value, or returns one of these. */
+int sl_bind_untyped(sqlite3_stmt *compiled, int index, sl_untyped untyped, sl_reader value);
+
+#define SL_AMBIGUOUS_VALUE (-2)
+#define SL_MISCAST_VALUE (-3)
+
 /* What both directions share. The truth is -1 if the text is no boolean. */
 int sl_truth_of(sl_reader text);
 bool sl_put_uuid(sl_writer *out, bool binary, sl_reader value, bool is_binary);

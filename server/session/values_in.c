@@ -71,9 +71,14 @@ static int bind_binary(sqlite3_stmt *compiled, int index, uint32_t type, sl_read
     return sl_reader_done(&value) ? code : SL_BAD_VALUE;
 }
 
+bool sl_is_in_hex(sl_reader value) {
+    return sl_get_u16(&value) == ('\\' << 8 | 'x');
+}
+
 static int bind_hex(sqlite3_stmt *compiled, int index, sl_reader value) {
-    if (sl_get_u16(&value) != ('\\' << 8 | 'x'))
+    if (!sl_is_in_hex(value))
         return SL_BAD_VALUE;
+    (void)sl_get_u16(&value);
     const size_t size = value.left / 2;
     uint8_t *bytes = sl_meter_resize(NULL, size + 1);
     if (!bytes)
@@ -108,7 +113,7 @@ static int bind_spelled_number(sqlite3_stmt *compiled, int index, uint32_t type,
         const long long integer = strtoll(text, &end, 10);
         if (end == text + value.left && !errno)
             return sqlite3_bind_int64(compiled, index, integer);
-        if (type != SL_PG_NUMERIC)
+        if (type != SL_PG_NUMERIC && type != SL_ANY_NUMBER)
             return SL_BAD_VALUE;
     }
     const double real = strtod(text, &end);
@@ -129,6 +134,7 @@ static int bind_spelled(sqlite3_stmt *compiled, int index, uint32_t type, sl_rea
     case SL_PG_FLOAT4:
     case SL_PG_FLOAT8:
     case SL_PG_NUMERIC:
+    case SL_ANY_NUMBER:
         return bind_spelled_number(compiled, index, type, value);
     case SL_PG_BYTEA:
         return bind_hex(compiled, index, value);
@@ -140,7 +146,8 @@ static int bind_spelled(sqlite3_stmt *compiled, int index, uint32_t type, sl_rea
 static bool spell_moment(sl_writer *out, uint32_t type, bool binary, sl_reader value) {
     int64_t moment = 0;
     if (!binary)
-        return sl_calendar_read(type, value, &moment) && sl_calendar_write(type, moment, out);
+        return sl_calendar_read_parameter(type, value, &moment) &&
+               sl_calendar_write(type, moment, out);
     if (type != SL_PG_DATE)
         moment = (int64_t)sl_get_u64(&value);
     else if (__builtin_mul_overflow((int32_t)sl_get_u32(&value), SL_DAY_MICROSECONDS, &moment))
@@ -154,10 +161,10 @@ int sl_bind_value(sqlite3_stmt *compiled, int index, uint32_t type, bool binary,
     bool spelled = false;
     if (type == SL_PG_UUID)
         spelled = sl_put_uuid(&text, false, value, binary);
-    else if (type == SL_PG_NUMERIC && binary)
+    else if ((type == SL_PG_NUMERIC || type == SL_ANY_NUMBER) && binary)
         spelled = sl_numeric_to_text(value, &text);
-    else if (type == SL_PG_TIMESTAMPTZ ||
-             (binary && (type == SL_PG_DATE || type == SL_PG_TIME || type == SL_PG_TIMESTAMP)))
+    else if (type == SL_PG_DATE || type == SL_PG_TIME || type == SL_PG_TIMESTAMP ||
+             type == SL_PG_TIMESTAMPTZ)
         spelled = spell_moment(&text, type, binary, value);
     int code = SQLITE_NOMEM;
     if (!spelled)

@@ -60,11 +60,9 @@ sl_status sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_read
     return SL_OK;
 }
 
-bool sl_copy_accept_text(sl_copy_row *row) {
+bool sl_is_utf8(sl_reader text) {
     static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    if (row->line == 0 && row->text.size >= 3 && spells(row->text.data, 3, "\xef\xbb\xbf"))
-        row->next = 3;
-    for (sl_reader text = sl_reader_of(row->text.data, row->text.size); text.left > 0;) {
+    while (text.left > 0) {
         const uint8_t lead = sl_get_u8(&text);
         if (lead < 0x80)
             continue;
@@ -81,6 +79,12 @@ bool sl_copy_accept_text(sl_copy_row *row) {
             return false;
     }
     return true;
+}
+
+bool sl_copy_accept_text(sl_copy_row *row) {
+    if (row->line == 0 && row->text.size >= 3 && spells(row->text.data, 3, "\xef\xbb\xbf"))
+        row->next = 3;
+    return sl_is_utf8(sl_reader_of(row->text.data, row->text.size));
 }
 
 /* What follows a backslash: up to three octal digits, x and up to two hexadecimal ones, a letter,

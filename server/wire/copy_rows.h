@@ -30,6 +30,8 @@ typedef struct {
 /* Takes some of `piece`, and no more than completes the row. An empty piece is the data's end. */
 SL_RESULT sl_copy_gather(const sl_copy_format *format, sl_copy_row *row, sl_reader *piece);
 
+bool sl_is_utf8(sl_reader text);
+
 /* Whether a complete row is UTF-8. The first row's byte order mark is passed over. */
 bool sl_copy_accept_text(sl_copy_row *row);
 

@@ -209,6 +209,8 @@ void sl_wire_put_error(sl_wire *wire, uint8_t type, const sl_wire_error *error) 
     put_field(out, 'V', error->severity);
     put_field(out, 'C', error->sqlstate);
     put_message_field(wire, error->message);
+    if (error->routine)
+        put_field(out, 'R', error->routine);
     if (error->sqlite_code != 0)
         put_number_field(out, 'e', error->sqlite_code);
     if (error->offset >= 0)

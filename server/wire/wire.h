@@ -97,8 +97,9 @@ typedef struct {
     const char *severity;
     const char *sqlstate;
     const char *message;
-    int sqlite_code; /* or 0 */
-    int offset;      /* in the statement, or -1 */
+    const char *routine; /* or NULL */
+    int sqlite_code;     /* or 0 */
+    int offset;          /* in the statement, or -1 */
 } sl_wire_error;
 
 /* `type` is 'E' for an error, or 'N' for a notice. */

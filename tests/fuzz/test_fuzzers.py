@@ -32,6 +32,14 @@ SQL = [
     b"pragma sealite_budget = 4; pragma sealite_reply_budget = 2000; pragma sealite_accesses",
     b"sealite unlock " + b"ab" * 16 + b" " + b"cd" * 32,
 ]
+TYPED_SQL = [
+    b"select *, -a * $1 from t x left join (v, json_each($3)) on (x.a, f) in (values ($2, 1.5e3))",
+    b"with recursive r(n) as (select ? union all select n + 1 from r limit ?) select r.* from r",
+    b"select case d when $1 then cast($3 as blob) else x'00' end is not distinct from c from t",
+    b"select sum(a) filter (where b) over (order by d rows $1 preceding) n from t having n > $2",
+    b"insert into t values ($1, $2, $3, $4) on conflict do update set (a, b) = ($1, not $5)",
+    b"update t set a = :a from (select 1 k) where k between :b and 2 returning d like ? escape ?",
+]
 
 
 def conversations():
@@ -149,6 +157,7 @@ SEEDS = {
     "charter": charters,
     "counter_file": lambda: [b"\3" + (b"SLCOUNTR\0\1\0\1" + b"\1" * 120) * 2],
     "etcd_reply": etcd_replies,
+    "inference": lambda: TYPED_SQL,
     "sql_text": lambda: SQL,
     "store": lambda: [bytes([target, 0, 0, 100, 1]) for target in [*range(48), 252, 255]],
     "wire": conversations,

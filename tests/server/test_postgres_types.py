@@ -140,7 +140,7 @@ def test_expressions_of_mixed_values(postgres):
 
 
 def test_a_described_statement_keeps_its_promise(postgres):
-    postgres.pgconn.prepare(b"s", b"select 1")
+    postgres.pgconn.prepare(b"s", b"select count(*)")
     promised = postgres.pgconn.describe_prepared(b"s").ftype(0)
     result = postgres.pgconn.exec_prepared(b"s", [], result_format=1)
-    assert (promised, result.ftype(0), result.get_value(0, 0)) == (25, 25, b"1")
+    assert (promised, result.ftype(0), result.get_value(0, 0)) == (20, 20, (1).to_bytes(8))
