@@ -4,6 +4,8 @@
  * statement that any of these would reach is refused. */
 #include "server/session/internal.h"
 
+#include <string.h>
+
 /* A string that spells it is not the operator, but a quoted name may be the function. */
 static bool has_like(const char *sql) {
     for (sl_token token = sl_token_at(sql); token.size > 0; token = sl_token_after(token))
@@ -107,7 +109,8 @@ typedef struct {
 static int refuse_entry(void *context, int count, char **values, char **columns) {
     (void)count, (void)columns;
     const search *wanted = context;
-    if (!values || !values[1] || !calls_any(values[1], wanted->name))
+    const char *sql = values && values[1] ? values[1] : "";
+    if (!strcasestr(sql, wanted->name) || !calls_any(sql, wanted->name)) /* the first is quicker */
         return 0;
     char message[SL_MESSAGE_BYTES];
     sqlite3_snprintf(sizeof message, message,

@@ -104,7 +104,8 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_stat
         return type != 'X' && sl_fatal(session, "08P01", "unsupported type of message");
     }
     const bool ends = type == 'S' || (type == 'Q' && handled);
-    conclude(session, !ends && (type == 'H' || received != SL_OK) ? SL_SEND_NOW : SL_SEND_LATER);
+    const bool flushes = type == 'H' || received != SL_OK || session->wire->ended;
+    conclude(session, !ends && flushes ? SL_SEND_NOW : SL_SEND_LATER);
     if (ends)
         put_ready(session);
     return true;

@@ -120,6 +120,29 @@ def test_nothing_is_told_of_a_commit_that_is_not_anchored(service, connect):
     service.bring_up()
 
 
+@pytest.mark.parametrize("service", ["etcd"], indirect=True)
+def test_no_function_is_called_with_a_commit_that_is_not_anchored(service, connect):
+    first, calling, inside = (connect(timeout=PATIENCE_S) for _ in range(3))
+    seen, provisional = [], []
+    calling.create_function("note", 1, seen.append)
+    inside.create_function("note", 1, provisional.append)
+    noting = "delete from t where note(x)"
+    before = connect.instance.stored()
+    service.cluster.nodes[0].pause()
+    with ThreadPoolExecutor(2) as pool:
+        hanging = pool.submit(first.execute, "insert into t values ('hanging')")
+        wait_until(lambda: connect.instance.stored() != before, "the commit's writes")
+        inside.execute("begin immediate")
+        inside.execute(noting)
+        inside.close()
+        noted = pool.submit(calling.execute, noting)
+        assert type(hanging.exception()) is CommitUnknownError
+        assert type(noted.exception()) is CounterError
+    assert (seen, provisional) == ([], ["anchored", "hanging"])
+    assert calling.execute("select note(x) from t").fetchall() == [(None,)]
+    service.bring_up()
+
+
 @pytest.mark.parametrize("service", ["etcd", "tpm"], indirect=True)
 def test_a_counter_that_vanishes_is_no_takeover(service, connect):
     db = connect()

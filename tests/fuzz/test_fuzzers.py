@@ -68,6 +68,19 @@ def conversations():
         for queries in catalog_queries():
             sent = b"".join(message(b"Q", sql.encode() + b"\0") for sql in queries)
             yield startup + sent + b"".join(call)
+    yield startup + b"".join(function_calls())
+
+
+def function_calls():
+    """Functions of each kind, and answers of each type behind the requests that wait for them."""
+    for kind, name in enumerate([b"r", b"f", b"g", b"w"]):
+        yield message(b"U", name + struct.pack(">xbB?I", -1, kind, kind % 2, kind))
+    yield message(b"Q", b"create temp table c as select f(1, 'a'), f(x'00'), f(null), f(1.5)\0")
+    yield message(b"Q", b"select g(1), f(2) from c; select w(1) over (rows 1 preceding) from c\0")
+    yield message(b"Q", b"create temp view v as select f(3)\0")
+    answers = [b"\1" + bytes(8), b"\2" + bytes(8), b"\3text", b"\4\0", b"\5", b"\0failed"]
+    for number, answer in enumerate([*answers[:-1] * 2, answers[-1]], 1):
+        yield message(b"a", number.to_bytes(8) + answer)
 
 
 def catalog_queries():

@@ -89,6 +89,16 @@ def test_every_kind_of_write_waits(server, db, sql, max_rows):
     assert (reply.error.sqlstate, len(reply.rows)) == ("23503", 0)
 
 
+def test_a_call_of_the_clients_function_takes_no_row_with_it(server, db):
+    sql = f"{INSERT.format(parent=2, count=2)} returning f(n), zeroblob(1e5)"
+    with Peer(server.profile) as peer:
+        peer.send(m.define_function("f", 1, 1, False, 0), m.query("pragma foreign_keys = on"))
+        peer.until("Z")
+        peer.send(extended(sql), m.SYNC, m.function_answer(1, b"\5"), m.function_answer(2, b"\5"))
+        assert peer.until("Z").replace("S", "") == "uu12EZ"
+        assert peer.errors[0].startswith("23503")
+
+
 def test_an_atomic_request_that_fails_later_commits_nothing(server, db):
     """As in PostgreSQL, the error follows the replies of the statements before it."""
     with RawClient(server.load_profile(), ATOMIC) as client:
