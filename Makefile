@@ -33,6 +33,7 @@ run:
 test: build build/sqlalchemy-2.0
 	@scripts/install-packages test
 	@scripts/install-current-libraries
+	@scripts/install-cpython-tests
 	@$(COMPILE) tests
 	@$(PROGRAMS)
 	.venv/bin/pytest --numprocesses $$(($(JOBS) + 1)) --dist loadfile

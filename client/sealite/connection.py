@@ -341,7 +341,7 @@ def connect(
 def _loader(source: ProfileSource, fresh_reads: bool | None) -> Callable[[], Profile]:
     """A file is read for each session, since a restart may change the port and the measurement."""
     if not isinstance(source, Profile):
-        source = Path(source).absolute()
+        source = Path(os.fsdecode(source)).absolute()
 
     def load() -> Profile:
         profile = as_profile(source)
@@ -361,8 +361,9 @@ def _checked_level(level: str | None) -> str | None:
         return None
     if not isinstance(level, str):
         raise TypeError("isolation_level must be str or None")
-    if level.upper() not in _ISOLATION_LEVELS:
+    level = str.upper(level)
+    if level not in _ISOLATION_LEVELS:
         raise ValueError(
             "isolation_level string must be '', 'DEFERRED', 'IMMEDIATE', or 'EXCLUSIVE'"
         )
-    return level.upper()
+    return level
