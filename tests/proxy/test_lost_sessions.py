@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,7 +49,8 @@ class Raw:
 
     def ask(self, request, until=None):
         """Each reply's type, or an error's severity and code: up to `until`, or else to the end."""
-        self.socket.sendall(request)
+        if request:
+            self.socket.sendall(request)
         framer, replies = Framer(b"CEGZ", lambda _: False), []
         while until not in replies and (received := self.socket.recv(1 << 16)):
             data, found = framer.feed(received)
@@ -82,6 +84,44 @@ def test_a_lost_reply(site, relayed, before, request_, replies, rows):
     with Raw(db) as raw:
         assert raw.ask(request_) == replies
     assert added(site) == rows
+
+
+@pytest.mark.parametrize(
+    ("sql", "replies"),
+    [(f"{INSERT} returning zeroblob(1000000)", IN_DOUBT), ("select zeroblob(1000000)", [])],
+)
+def test_a_reply_that_is_lost_in_the_middle_of_a_row(relayed, sql, replies):
+    db, host = relayed
+    host.cut_at_reply, host.bytes_before_cut = True, 300_000
+    with Raw(db) as raw:
+        assert raw.ask(_messages.query(sql)) == replies
+
+
+def test_a_write_that_meets_a_stopping_server_is_not_in_doubt(site, proxy):
+    with proxy.connect() as db, Raw(db) as raw:
+        db.execute("pragma foreign_keys = on")
+        proxy.process.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, proxy.process.pid, os.WSTOPPED)
+            raw.socket.sendall(_messages.query(INSERT))
+            site.machine.start(site.build)
+        finally:
+            proxy.process.send_signal(signal.SIGCONT)
+        assert raw.ask(b"") == ["FATAL 57P01"]
+    assert added(site) == 0
+
+
+def test_a_write_that_outlasts_the_proxy_is_in_doubt(site):
+    with Proxy(site.profiles["alice"]).start() as proxy, proxy.connect() as db, Raw(db) as raw:
+        assert raw.ask(_messages.query("copy t from stdin"), until="G") == ["G"]
+        assert proxy.stop() == 0
+        assert raw.ask(b"") == IN_DOUBT
+
+
+def test_a_native_session_is_not_replaced(proxy, change_profile):
+    with proxy.connect(options="-c sealite.native=1") as db, Raw(db) as raw:
+        change_profile(fresh_reads=True)
+        assert raw.ask(b"") == ["FATAL 57P01"]
 
 
 def test_each_request_of_a_pipeline_is_answered(site, relayed):

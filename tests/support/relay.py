@@ -11,6 +11,7 @@ class Relay:
 
     def __init__(self, port):
         self.cut_at_reply = False
+        self.bytes_before_cut = 0  # So much of that reply passes, at least.
         self.requests = bytearray()  # All that the client has sent.
         self._replies = []
         self._target = ("127.0.0.1", port)
@@ -32,10 +33,11 @@ class Relay:
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 data = source.recv(1 << 16)
-                if not data or (source is server and self.cut_at_reply):
-                    return
                 if source is client or not self._replies:
                     self._replies.append(bytearray())
+                is_cut = self.cut_at_reply and len(self._replies[-1]) >= self.bytes_before_cut
+                if not data or (source is server and is_cut):
+                    return
                 if source is server:
                     self._replies[-1] += data
                 else:

@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from sealite.errors import Error
+from sealite.errors import Error, OperationalError
 from sealite.profile import Profile
 from sealite.proxy import _ledger, _wire
 from sealite.proxy._backend import POSITION, Backend
@@ -29,6 +29,7 @@ Reopen = Callable[[Profile, str], Backend]
 
 _READY, _STATUS, _COMPLETE, _ERROR, _COPY_IN = _WATCHED = b"ZSCEG"
 _READY_HEADER = _wire.READY[:HEADER_BYTES]
+_NATIVE = b"sealite.changes\0"
 _GATHERED_BYTES = 1 << 16
 _LINGER_S = 5
 
@@ -70,7 +71,8 @@ class Relay:
         self._position = ""
         self._waiting = b""  # What the client has sent while it has no session.
         self._farewell = b""  # If set, the session ends as soon as it is idle.
-        self._may_replace = True
+        # A native client keeps more in its session, such as its functions, than the ledger knows.
+        self._may_replace = _NATIVE not in backend.greeting
         self._close_at = math.inf
         self.is_open = True
         _reset_on_close(client, True)
@@ -218,12 +220,13 @@ class Relay:
 
     def _open_replacement(self) -> None:
         """This runs on a thread of its own."""
-        outcome: Backend | Error
+        outcome: Backend | Error = OperationalError("no session could be opened; connect again")
         try:
             outcome = self._reopen(self.backend.profile, self._position)
         except Error as error:
             outcome = error
-        self._loop.call(lambda: self._resume(outcome))
+        finally:  # Even after an unforeseen failure, the client must not wait for ever.
+            self._loop.call(lambda: self._resume(outcome))
 
     def _resume(self, outcome: Backend | Error) -> None:
         waiting, self._waiting = self._waiting, b""
