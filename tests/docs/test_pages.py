@@ -33,6 +33,7 @@ RUNS = {
     "multi-party.md": Page(("waiting", "created", "alice|120"), demo=False),
     "oblivious.md": Page(("Ada\n1\n",), demo=False),
     "postgres.md": Page(("abalance", "COPY 10")),
+    "proxy.md": Page(("(1 row)",), left_out=r"^(useradd|cp|\(umask|systemctl) "),
     "shell.md": Page(),
     "tpm.md": Page(("ready on",), demo=False),
     "users.md": Page(("select:patients.name", "user revoke", "[(2,)]")),

@@ -19,7 +19,7 @@ _WAITS = {
     r"^(sealite dev (\S+)(?:[^\n#|]*))(#.*)?$": (
         r"\1 >\2.log & until grep -qs ^ready \2.log; do kill -0 $!; sleep 0.05; done; cat \2.log"
     ),
-    r"^(sealite proxy [^\n#&]*)#.*$": (
+    r"^(sealite proxy [^\n#&]*)[#&].*$": (
         r"\1 >proxy.log & until grep -qs ^ready proxy.log; do kill -0 $!; sleep 0.05; done"
     ),
     r"port=(\d+) \\\n.*startup-clear &$": (
