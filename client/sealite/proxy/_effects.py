@@ -64,6 +64,6 @@ def meaning_of(text: bytes) -> Meaning:
     may_count = "changes" in sql or "last_insert_rowid" in sql
     return Meaning(
         effects,
-        sets_up or "set_config" in sql or (may_set_up and bool(_SETS_UP.search(sql))),
+        sets_up or (may_set_up and bool(_SETS_UP.search(sql))),
         may_count and bool(_COUNTS.search(sql)),
     )
