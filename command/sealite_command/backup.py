@@ -20,7 +20,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "backup",
         help="write or check an encrypted backup",
         description="Write one consistent state of the database to FILE while the server keeps\n"
-        "serving. It takes as many owners to restore it as to unlock the server.",
+        "serving. It takes as many owners to restore it as to unlock the server.\n"
+        "The profile is an owner's, or that of a user with the role backup.",
         epilog="examples:\n  sealite backup monday.backup --profile alice.toml\n"
         "  sealite backup --verify monday.backup --profile alice.toml",
     )

@@ -21,6 +21,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         description="Manage who may connect, and what they may do. A user is a certificate's key.",
         epilog="examples:\n  sealite user add dana --role read-only --output dana/profile.toml\n"
         "  sealite user set dana --role grants --grant select:patients.name,ward\n"
+        "  sealite user add deploy --role migrate --output deploy/profile.toml\n"
+        "  sealite user add nightly --role backup --output nightly/profile.toml\n"
         "  sealite user revoke dana",
     )
     add_profile_option(parser)

@@ -29,6 +29,12 @@
 #define RAW_TABLES "sqlite_dbpage sqlite_dbdata sqlite_dbptr" /* they show deleted rows too */
 #define RTREE_SUFFIXES "_node _parent _rowid"
 
+/* For the role `migrate`. A module that is not listed could give a raw table another name. */
+#define MIGRATION_PRAGMAS \
+    "user_version application_id legacy_alter_table recursive_triggers optimize analysis_limit"
+#define MIGRATION_MODULES \
+    "fts3 fts4 fts4aux fts3tokenize fts5 fts5vocab rtree rtree_i32 geopoly dbstat"
+
 static bool is_one_of(const char *name, const char *words) {
     return name && sl_token_is(sl_token_of(name), words);
 }
@@ -48,7 +54,8 @@ static bool in_sandbox(int action, const char *first, const char *second) {
 
 static bool may_use_pragma(const sl_user *user, const char *name, bool has_value) {
     return is_one_of(name, OPEN_PRAGMAS) || (!has_value && is_one_of(name, READABLE_PRAGMAS)) ||
-           (sl_user_reads_all(user) && is_one_of(name, WHOLE_DATABASE_PRAGMAS));
+           (sl_user_reads_all(user) && is_one_of(name, WHOLE_DATABASE_PRAGMAS)) ||
+           (user->role == SL_ROLE_MIGRATE && is_one_of(name, MIGRATION_PRAGMAS));
 }
 
 static bool may_read(const sl_user *user, const char *table, const char *column) {
@@ -93,8 +100,16 @@ static bool is_permitted(const sl_access *access, const sl_user *user, int actio
         return may_write(access, user, SL_UPDATE, first, second);
     case SQLITE_DELETE:
         return may_write(access, user, SL_DELETE, first, NULL);
-    default:
-        return false;
+    case SQLITE_CREATE_VTABLE:
+        return user->role == SL_ROLE_MIGRATE && is_one_of(second, MIGRATION_MODULES);
+    case SQLITE_ALTER_TABLE:
+    case SQLITE_ANALYZE:
+    case SQLITE_REINDEX:
+    case SQLITE_DROP_VTABLE:
+        return user->role == SL_ROLE_MIGRATE;
+    default: /* SQLite numbers every other CREATE and DROP within this range */
+        return user->role == SL_ROLE_MIGRATE && action >= SQLITE_CREATE_INDEX &&
+               action <= SQLITE_DROP_VIEW;
     }
 }
 
@@ -150,6 +165,11 @@ static bool is_outdated(sl_access *access) {
     return access->outdated;
 }
 
+/* Whoever may change the schema could drop a key, and has to turn them off to rebuild a table. */
+static bool is_held_to_keys(const sl_access *access) {
+    return access->keys_enforced && access->user->role != SL_ROLE_MIGRATE;
+}
+
 /* Turning `defer_foreign_keys` on lifts RESTRICT, and turning it off forgets violations. */
 static bool weakens_keys(const char *pragma, const char *value) {
     return value && (is_one_of(pragma, "defer_foreign_keys") ||
@@ -174,13 +194,16 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
     if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
         !may_list_statements(access, inner))
         return deny(access, "only a statement that names sqlite_stmt itself may read it");
+    /* SQLite keeps views and triggers from them, but not a full-text table that an owner reads. */
+    if (action == SQLITE_READ && is_one_of(first, RAW_TABLES) && access && !access->screened.sql)
+        return deny(access, "a virtual table may not read raw pages");
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
     /* That statement is never run, and tells no more than PRAGMA table_xinfo tells every user. */
     if (action == SQLITE_READ && access->described &&
         sqlite3_stricmp(first, access->described) == 0)
         return SQLITE_OK;
-    if (action == SQLITE_PRAGMA && access->keys_enforced && weakens_keys(first, second))
+    if (action == SQLITE_PRAGMA && is_held_to_keys(access) && weakens_keys(first, second))
         return deny(access, "the owners enforce foreign keys for everybody");
     const sl_user *user = access->as_definer ? &definer : access->user;
     if ((sl_user_reads_all(user) && is_own_temporary(action, database)) ||
@@ -211,7 +234,7 @@ sl_status sl_access_screen(sl_access *access, const char *sql) {
         access->screened.copies |=
             inserts && sl_token_is(token, "*") && sl_token_is(before, "select all");
         /* SQLite has one count of violations, which a temporary table's could bring back to 0. */
-        if (access->keys_enforced && sl_token_is(token, "references"))
+        if (is_held_to_keys(access) && sl_token_is(token, "references"))
             return sl_fail(SL_DENIED, "not authorized: while foreign keys are enforced, only an "
                                       "owner may give one to a temporary table");
         if (limited && sl_token_is(token, "using natural indexed"))

@@ -19,7 +19,7 @@ typedef struct {
     const atomic_bool *evicted;   /* once this is true, the connection commits nothing */
     const atomic_bool *cancelled; /* is set before each interrupt */
     bool as_definer;              /* it runs procedures, and nothing that the user wrote */
-    bool keys_enforced;           /* only an owner may turn foreign keys off */
+    bool keys_enforced;           /* the owners' setting `foreign_keys` is on */
     char *functions;              /* the names of the client's own, each before a space; or NULL */
 
     sl_screened screened;

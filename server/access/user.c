@@ -36,13 +36,15 @@ bool sl_user_parse(const sl_entry *entry, sl_user *user) {
         const grant next = get_grant(&body);
         body.failed |= !is_valid(user->role, next);
     }
+    const bool takes_no_grants = user->role == SL_ROLE_MIGRATE || user->role == SL_ROLE_BACKUP;
     return !body.failed && name_size > 0 && name_size < SL_NAME_BYTES &&
-           user->role >= SL_ROLE_OWNER && user->role <= SL_ROLE_PROCEDURES;
+           (takes_no_grants ? user->grants.left == 0
+                            : user->role >= SL_ROLE_OWNER && user->role <= SL_ROLE_PROCEDURES);
 }
 
 void sl_put_rights(sl_writer *out, const sl_user *user) {
-    static const char *const roles[] = {"",       "owner",      "read-write", "read-only",
-                                        "grants", "procedures", "party",      "keeper"};
+    static const char *const roles[] = {"",           "owner", "read-write", "read-only", "grants",
+                                        "procedures", "party", "keeper",     "migrate",   "backup"};
     static const char *const privileges[] = {
         "", " select:", " insert:", " update:", " delete:", " call:"};
     sl_put_text(out, roles[user->role]);
@@ -105,7 +107,7 @@ sl_status sl_user_check(const sl_charter *charter, sl_store *store, const sl_use
 }
 
 bool sl_user_has_sql(const sl_user *user) {
-    return user->role >= SL_ROLE_OWNER && user->role <= SL_ROLE_GRANTS;
+    return sl_user_reads_all(user) || user->role == SL_ROLE_GRANTS;
 }
 
 bool sl_user_reads_all(const sl_user *user) {
@@ -113,7 +115,8 @@ bool sl_user_reads_all(const sl_user *user) {
 }
 
 bool sl_user_writes_all(const sl_user *user) {
-    return user->role == SL_ROLE_OWNER || user->role == SL_ROLE_READ_WRITE;
+    return user->role == SL_ROLE_OWNER || user->role == SL_ROLE_READ_WRITE ||
+           user->role == SL_ROLE_MIGRATE;
 }
 
 bool sl_user_writes_any(const sl_user *user) {

@@ -5,7 +5,7 @@
 #include "attestation/charter.h"
 #include "server/catalog/catalog.h"
 
-/* The first five are stored. */
+/* The catalog stores these numbers, but never those of the two roles that only a charter gives. */
 typedef enum {
     SL_ROLE_NOBODY,
     SL_ROLE_OWNER,
@@ -15,6 +15,8 @@ typedef enum {
     SL_ROLE_PROCEDURES,
     SL_ROLE_PARTY,  /* an owner under a multi-party charter */
     SL_ROLE_KEEPER, /* of that charter's counter */
+    SL_ROLE_MIGRATE,
+    SL_ROLE_BACKUP,
 } sl_role;
 
 typedef enum {

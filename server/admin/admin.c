@@ -10,7 +10,8 @@ enum {
     OWNERS = 1 << SL_ROLE_OWNER,
     OWNERS_OR_PARTIES = OWNERS | 1 << SL_ROLE_PARTY,
     KEEPER = 1 << SL_ROLE_KEEPER,
-    ANYONE = 0xff,
+    BACKUP_USERS = 1 << SL_ROLE_BACKUP,
+    ANYONE = 0xffff,
 };
 
 typedef struct {
@@ -33,7 +34,7 @@ static const command commands[] = {
     {"UNLOCK id share...", sl_admin_unlock, SHAREHOLDERS, false},
     {"RESTORE digest id [LOST | AT location]", sl_admin_restore, SHAREHOLDERS, false},
     {"REKEY", sl_admin_rekey, OWNERS_OR_PARTIES, true},
-    {"BACKUP", sl_admin_backup, OWNERS_OR_PARTIES, true},
+    {"BACKUP", sl_admin_backup, OWNERS_OR_PARTIES | BACKUP_USERS, true},
     {"EXPORT [TO key]", sl_admin_export, OWNERS_OR_PARTIES, true},
     {"VERIFY", sl_admin_verify, OWNERS_OR_PARTIES, true},
     {"AUDIT", sl_admin_audit, OWNERS_OR_PARTIES, true},
@@ -51,6 +52,7 @@ static sl_status check(const sl_session *session, const command *wanted, sl_toke
         return sl_fail(SL_DENIED, "not authorized: SEALITE %.*s is %s", (int)name.size, name.text,
                        user->role == SL_ROLE_PARTY   ? "ruled out by a multi-party charter"
                        : wanted->who == SHAREHOLDERS ? "for the charter's owners"
+                       : wanted->who & BACKUP_USERS  ? "for owners and the role backup"
                                                      : "for owners");
     if (wanted->needs_database && !session->store) {
         sl_restore_message("the server was empty or locked when this connection began; its owners "

@@ -86,6 +86,9 @@ static sl_status download(sl_session *session, sl_act act, sl_status (*send)(sl_
 sl_status sl_admin_backup(sl_request *request) {
     SL_TRY(sl_request_done(request));
     sl_session *session = request->session;
+    /* Few entries can wait for a failing disk, and the owners need room for their own copies. */
+    if (session->user.role == SL_ROLE_BACKUP)
+        SL_TRY(sl_instance_expect_recorded(session->instance, session->user.name));
     return download(session, (sl_act){session->user.name, "backup", "", 0}, send_backup);
 }
 

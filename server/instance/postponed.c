@@ -64,7 +64,7 @@ sl_status sl_instance_expect_recorded(sl_instance *instance, const char *actor) 
         waits |= strcmp(instance->postponed[i].actor, actor) == 0;
     pthread_mutex_unlock(&instance->postponed_mutex);
     return waits ? sl_fail(SL_IO, "an earlier act has yet to be recorded; until the disk can be "
-                                  "written, no call that must be audited runs")
+                                  "written, this user can do nothing that must be audited")
                  : SL_OK;
 }
 

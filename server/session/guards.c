@@ -55,6 +55,14 @@ bool sl_guard_read(sl_session *session, sqlite3_stmt **guard) {
            guard_like(session, LIKE_QUERY WITH_VIRTUAL_COLUMNS, false, "", guard);
 }
 
+/* An index or a constraint that is made now must hold for every session. */
+bool sl_guard_migration(sl_session *session) {
+    sqlite3_stmt *query = NULL;
+    const bool safe = guard_like(session, "SELECT 'a' NOT LIKE 'A', 'like'", false, "", &query);
+    sqlite3_finalize(query);
+    return safe;
+}
+
 static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt **query) {
     static const char sql[] =
         "SELECT name FROM temp.sqlite_schema WHERE type IN ('table', 'view') "

@@ -130,6 +130,9 @@ SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
 /* As sl_guard_write, before a statement that only reads rows. */
 SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
 
+/* Call it before the role `migrate` changes the schema. */
+SL_MUST_USE bool sl_guard_migration(sl_session *session);
+
 /* Call it before a procedure runs on the session's own handle. */
 SL_MUST_USE bool sl_guard_procedure(sl_session *session, const char *body);
 
@@ -138,6 +141,10 @@ SL_MUST_USE bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled
 
 /* Call it before a statement first calls the client's function. The error goes to `context`. */
 SL_MUST_USE bool sl_guard_function(sl_session *session, sqlite3_context *context, const char *name);
+
+/* migration.c: as sl_run_statement, for the role `migrate`. */
+SL_MUST_USE bool sl_run_migration(sl_session *session, sl_portal *portal, uint32_t max_rows,
+                                  sl_describe describe);
 
 /* functions.c: no client's function may have these names. They are the server's own, or are called
  * by no name that guards.c could find, or by SQL that the server or a virtual table relies on. */

@@ -20,6 +20,9 @@ static bool may_compile(sl_session *session, const char *sql, sl_command_kind ki
                                 sl_fail(SL_LOCKED, "the server is %s", sl_state_name(state)));
     }
     const sl_token verb = sl_token_first(sql);
+    if (session->user.role == SL_ROLE_BACKUP)
+        return sl_refuse_status(
+            session, sl_fail(SL_DENIED, "not authorized: this user may only make backups"));
     if (!sl_user_has_sql(&session->user) && verb.size > 0 &&
         !sl_token_is(verb, VERBS_WITHOUT_SQL) && !sl_variables_select(verb, NULL))
         return sl_refuse_status(

@@ -49,8 +49,9 @@ GRANTS = (
 )
 
 # A letter for each kind of user.
-CHARTER_OWNER, OWNER, WRITER, READER, GRANTEE, CALLER, PARTY = EVERYONE = "COWRGPM"
-OWNERS, WRITERS, READERS, WITH_SQL = "CO", "COW", "COWR", "COWRG"
+EVERYONE = "CODWRGPMB"
+CHARTER_OWNER, OWNER, MIGRATOR, WRITER, READER, GRANTEE, CALLER, PARTY, BACKUP_USER = EVERYONE
+OWNERS, BUILDERS, WRITERS, READERS, WITH_SQL = "CO", "COD", "CODW", "CODWR", "CODWRG"
 
 STATEMENTS = {
     "select 1": WITH_SQL,
@@ -80,36 +81,43 @@ STATEMENTS = {
     "update staff set note = 'x' where id = 1": WRITERS + GRANTEE,
     "update staff set salary = 900": WRITERS,
     "delete from inbox": WRITERS,
-    "create table made(a); drop table made": OWNERS,
-    "create index made on inbox(line); drop index made": OWNERS,
-    "create view made as select 1; drop view made": OWNERS,
-    "create trigger made after insert on inbox begin select 1; end; drop trigger made": OWNERS,
-    "create virtual table made using fts5(a); drop table made": OWNERS,
-    "alter table inbox add made; alter table inbox drop made": OWNERS,
-    "alter table weather drop temp; alter table weather add temp": OWNERS,
+    "create table made(a); drop table made": BUILDERS,
+    "create index made on inbox(line); drop index made": BUILDERS,
+    "create view made as select 1; drop view made": BUILDERS,
+    "create trigger made after insert on inbox begin select 1; end; drop trigger made": BUILDERS,
+    "create virtual table made using fts5(a); drop table made": BUILDERS,
+    "alter table inbox add made; alter table inbox drop made": BUILDERS,
+    "alter table weather drop temp; alter table weather add temp": BUILDERS,
     "create temp table made(a); insert into made values (1); drop table made": READERS,
     "create temp table made(a); create index i on made(a); drop index i": READERS,
     "create temp table made(a); create unique index i on made(a); update made set a = 1": READERS,
     "create temp view made as select 1; select * from made; drop view made": READERS,
-    "create temp trigger made after insert on inbox begin select 1; end": OWNERS,
-    "create virtual table temp.made using dbstat": OWNERS,
-    "analyze inbox; drop table sqlite_stat1": OWNERS,
-    "reindex by_salary": OWNERS,
+    "create temp trigger made after insert on inbox begin select 1; end": BUILDERS,
+    "create virtual table temp.made using dbstat": BUILDERS,
+    "analyze inbox; drop table sqlite_stat1": BUILDERS,
+    "reindex by_salary": BUILDERS,
     "vacuum": OWNERS,
     "attach ':memory:' as made": OWNERS,
     "attach 'file' as made": "",
     "pragma table_info(staff)": WITH_SQL,
     "pragma foreign_keys = on": WITH_SQL,
     "pragma user_version": WITH_SQL,
-    "pragma user_version = 7": OWNERS,
+    "pragma user_version = 7": BUILDERS,
     "pragma integrity_check": READERS,
     "pragma page_count": READERS,
     "pragma writable_schema = on": WITH_SQL,  # Only an owner's has any effect.
     "pragma ignore_check_constraints = on": OWNERS,
     "pragma max_page_count = 1000000": OWNERS,
-    "pragma temp.user_version = 7": OWNERS,
+    "pragma temp.user_version = 7": BUILDERS,
+    "pragma application_id = 7": BUILDERS,
+    "pragma legacy_alter_table = on": BUILDERS,
+    "pragma optimize": BUILDERS,
+    "pragma temp.schema_version = 7": OWNERS,
+    "pragma trusted_schema = on": OWNERS,
+    "pragma secure_delete = off": OWNERS,
+    "pragma locking_mode = normal": OWNERS,
     "pragma hard_heap_limit = 1": "",
-    "begin; savepoint s; release s; commit": EVERYONE,
+    "begin; savepoint s; release s; commit": WITH_SQL + CALLER + PARTY,
     "copy staff(name) to stdout": WITH_SQL,
     "copy staff to stdout": READERS,
     "copy (select * from secrets) to stdout": READERS,
@@ -128,12 +136,14 @@ ACTS = {
     "key slots": (Admin.key_slots, CHARTER_OWNER + PARTY),
     "credentials": (lambda admin: admin.stage_credentials(b""), OWNERS),
     "verify": (lambda admin: admin.verify(print, print), OWNERS + PARTY),
-    "backup": (lambda admin: admin.backup(len), OWNERS + PARTY),
+    "backup": (lambda admin: admin.backup(len), OWNERS + PARTY + BACKUP_USER),
     "export": (lambda admin: admin.export(len), OWNERS),
     "rekey": (Admin.rekey, OWNERS + PARTY),
     "audit": (Admin.audit, OWNERS + PARTY),
     "list users": (Admin.users, OWNERS + PARTY),
     "list procedures": (Admin.procedures, OWNERS + PARTY),
+    "list settings": (Admin.settings, OWNERS + PARTY),
+    "set": (lambda admin: admin.set_setting("foreign_keys", "off"), OWNERS),
     "add and revoke": (
         lambda admin: (admin.add_user("x", bytes(32), ANY_RIGHTS), admin.revoke_user("x")),
         OWNERS,
@@ -177,6 +187,8 @@ def profiles(server, party):
     return {
         CHARTER_OWNER: server.load_profile(),
         OWNER: add_user(server, "second", "owner"),
+        MIGRATOR: add_user(server, "deploy", "migrate"),
+        BACKUP_USER: add_user(server, "nightly", "backup"),
         WRITER: add_user(server, "writer", "read-write"),
         READER: add_user(server, "reader", "read-only"),
         GRANTEE: add_user(server, "grantee", "grants", *GRANTS),
@@ -232,6 +244,12 @@ def test_the_keys_are_for_the_charters_owners(profiles, command):
         with pytest.raises(sealite.Error) as refusal:
             query(profile, f"SEALITE {command}")
         assert refusal.value.sqlstate == ("55000" if user in CHARTER_OWNER + PARTY else "42501")
+
+
+@pytest.mark.parametrize("role", ["migrate", "backup"])
+def test_parties_can_add_nobody(party, role):
+    with Admin(party) as admin, pytest.raises(sealite.Error, match="ruled out by a multi-party"):
+        admin.add_user("job", bytes(32), compile_rights(party, role))
 
 
 def test_a_stranger_does_not_get_in(profiles, tmp_path):
@@ -297,6 +315,8 @@ def test_grants_add_to_a_reader(profiles, server, connect):
         ("grants", ["select:manual.body"], "whole table"),
         ("procedures", ["select:staff"], "only grants of call"),
         ("read-write", ["select:staff"], "every grant already"),
+        ("migrate", ["select:staff"], "every grant already"),
+        ("backup", ["call:tell"], "takes no grants"),
     ],
 )
 def test_a_mistaken_grant_is_named(profiles, role, grants, cause):
@@ -306,7 +326,20 @@ def test_a_mistaken_grant_is_named(profiles, role, grants, cause):
 
 @pytest.mark.parametrize(
     "rights",
-    [b"", b"\0", b"\6", b"\4\1", b"\4\1\0\0", b"\4\7t\0\0", b"\4\2t\0c\0", b"\5\1t\0\0"],
+    [
+        b"",
+        b"\0",
+        b"\6",
+        b"\4\1",
+        b"\4\1\0\0",
+        b"\4\7t\0\0",
+        b"\4\2t\0c\0",
+        b"\5\1t\0\0",
+        b"\7",
+        b"\12",
+        b"\10\1t\0\0",
+        b"\11\5\0\0",
+    ],
     ids=bytes.hex,
 )
 def test_the_server_checks_rights_too(profiles, rights):

@@ -146,12 +146,14 @@ def test_idle_transaction_time_ends_only_those_who_hold_something(limit):
         assert idle.query("select 1").endswith("DCZ")
 
 
-def test_a_backup_that_nobody_reads_is_ended(limited):
+@pytest.mark.parametrize("role", ["owner", "backup"])
+def test_a_backup_that_nobody_reads_is_ended(limited, role):
     limited.limit().sql("create table t as select zeroblob(30e6)")
     limited.limit(idle_transaction_time="500ms")
-    with Peer(limited.profile) as peer:
+    with Peer(limited.add_user("nightly", role)) as peer:
         peer.send(m.query("SEALITE BACKUP"))
         peer.until("H")
+        limited.session(timeout=0).execute("create table not_kept_waiting(a)")
         limited.await_refusal("idle_transaction_time")
         assert "c" not in peer.until()
 

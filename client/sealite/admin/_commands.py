@@ -344,6 +344,11 @@ class Admin:
 
 def _checked(reply: Reply, command: str) -> Reply:
     """This client sends only commands that exist, so a server that lacks one is older."""
+    if reply.error and str(reply.error).startswith("the user's name, role or grants are malformed"):
+        reply.error.args = (
+            "the user's name, role or grants are malformed, or the role is newer than the server's "
+            "build; the owners can move it to a newer build with `sealite upgrade`",
+        )
     if reply.error and str(reply.error).startswith("there is no such SEALITE command"):
         reply.error.args = (
             "the server's build is older than this client, and has no command "

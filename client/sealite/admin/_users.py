@@ -7,7 +7,16 @@ from sealite.connection import Connection, connect
 from sealite.errors import ProgrammingError
 from sealite.profile import Profile
 
-ROLES = ("owner", "read-write", "read-only", "grants", "procedures")
+_ROLE_NUMBERS = {
+    "owner": 1,
+    "read-write": 2,
+    "read-only": 3,
+    "grants": 4,
+    "procedures": 5,
+    "migrate": 8,
+    "backup": 9,
+}
+ROLES = tuple(_ROLE_NUMBERS)
 _PRIVILEGES = ("select", "insert", "update", "delete", "call")
 _WRITES = ("insert", "update", "delete")
 _RTREE_SUFFIXES = ("node", "parent", "rowid")
@@ -24,18 +33,22 @@ def compile_rights(profile: Profile, role: str, grants: Iterable[str] = ()) -> b
     grants = list(grants)
     if role not in ROLES:
         raise ProgrammingError(f"{role!r} is not a role; use one of {', '.join(ROLES)}")
-    if grants and role in ("owner", "read-write"):
+    if grants and role in ("owner", "migrate", "read-write"):
         raise ProgrammingError(f"the role {role} has every grant already")
+    if grants and role == "backup":
+        raise ProgrammingError("the role backup takes no grants; add another user for them")
     if not grants and role == "grants":
         raise ProgrammingError("the role grants needs at least one --grant")
     if not grants and role == "procedures":
         grants = ["call:*"]
-    with contextlib.closing(connect(profile)) as db:
-        parsed = dict.fromkeys(grant for text in grants for grant in _parse(db, text))
-        parsed |= dict.fromkeys(_on_shadows(db, role, list(parsed)))
+    parsed: dict[_Grant, None] = {}
+    if grants:
+        with contextlib.closing(connect(profile)) as db:
+            parsed = dict.fromkeys(grant for text in grants for grant in _parse(db, text))
+            parsed |= dict.fromkeys(_on_shadows(db, role, list(parsed)))
     if role == "procedures" and any(privilege != "call" for privilege, _, _ in parsed):
         raise ProgrammingError("the role procedures takes only grants of call")
-    return bytes([ROLES.index(role) + 1]) + b"".join(
+    return bytes([_ROLE_NUMBERS[role]]) + b"".join(
         bytes([_PRIVILEGES.index(privilege) + 1]) + f"{name}\0{column}\0".encode()
         for privilege, name, column in parsed
     )
