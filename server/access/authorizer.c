@@ -185,7 +185,7 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
     if (access && access->stepping && !access->as_definer)
         screen_again(access);
     if (access && access->stepping && action == SQLITE_SAVEPOINT)
-        access->nests = true;
+        access->may_tear = true;
     if (!in_sandbox(action, first, second))
         return deny(access, "SQL cannot reach the server's files, code or other sessions");
     if (action == SQLITE_FUNCTION && access && access->functions && !access->screened.sql &&

@@ -29,8 +29,7 @@ typedef struct {
     bool outdated;          /* that has stopped it, before it started */
     const char *described;  /* a table whose declared types are being looked up, or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
-    bool nests;             /* a function has made a savepoint within the latest statement */
-    bool changed;           /* the latest statement has changed a row that has a rowid */
+    bool may_tear;          /* the latest statement has begun to write, or has made a savepoint */
     bool misled;            /* it has seen a commit that may never be anchored */
     bool half_read;         /* SQLite may have only part of the schema */
     bool refused;           /* the latest error is a procedure's own refuse() */

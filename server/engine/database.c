@@ -165,31 +165,12 @@ static int refuses_commit(void *context) {
     return sl_marked() || (access && *access->evicted);
 }
 
-static void note_change(void *access, int action, const char *database, const char *table,
-                        sqlite3_int64 rowid) {
-    (void)action, (void)database, (void)table, (void)rowid;
-    ((sl_access *)access)->changed = true;
-}
-
-static int stop(void *context, int count, char **values, char **names) {
-    (void)context, (void)count, (void)values, (void)names;
-    return 1;
-}
-
-/* SQLite reports no change to a table WITHOUT ROWID. */
-bool sl_database_may_have_changed(sl_access *access) {
-    const char *sql = "SELECT 1 FROM main.sqlite_schema WHERE instr(lower(sql), 'without')";
-    return access->changed || sqlite3_exec(access->db, sql, stop, NULL, NULL) != SQLITE_OK;
-}
-
 static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {
     const bool owner = access && access->user && access->user->role == SL_ROLE_OWNER;
     const bool defensive = access && (access->as_definer || !owner);
     (void)sqlite3_file_control(db, "main", SL_FCNTL_HINT, hint); /* in memory there is no VFS */
     if (access)
         access->db = db;
-    if (defensive)
-        sqlite3_update_hook(db, note_change, access);
     sqlite3_commit_hook(db, refuses_commit, access);
     sqlite3_limit(db, SQLITE_LIMIT_COLUMN, SL_COLUMNS_MAX);
     sqlite3_limit(db, SQLITE_LIMIT_VARIABLE_NUMBER, PARAMETERS_MAX);

@@ -23,9 +23,6 @@ void sl_database_enforce_keys(sl_access *access);
  * `misled` until the schema has been forgotten. */
 void sl_database_settle(sl_access *access);
 
-/* Whether a user who is not an owner may have changed a row since `changed` was cleared. */
-bool sl_database_may_have_changed(sl_access *access);
-
 /* With `writable_schema` on, SQLite swallows any failure to read the schema, an interrupt too. So
  * after each call, and before each commit, this makes either a mark and sets `half_read`. */
 void sl_database_notice_failure(sl_access *access);

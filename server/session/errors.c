@@ -180,13 +180,20 @@ bool sl_check_status(sl_session *session, sl_status status) {
 
 bool sl_check(sl_session *session, sl_handle *handle, int code) {
     const char *denial = handle->access.denial;
+    const bool shut_out = handle->hint.shut_out;
     handle->access.denial = NULL;
+    handle->hint.shut_out = false;
     sl_database_notice_failure(&handle->access);
     if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
         return sl_check_status(session, SL_OK);
     const char *text = sqlite3_errmsg(handle->db);
     char message[SL_MESSAGE_BYTES];
 
+    /* SQLite reports a name as unknown if it could not look whether the schema has changed. */
+    if (shut_out && code == SQLITE_ERROR) {
+        code = session->cancelled ? SQLITE_INTERRUPT : SQLITE_BUSY;
+        text = sqlite3_errstr(code);
+    }
     /* SQLite has no words for the VFS's errors, such as a wait for this session's own turn. */
     const bool behind_itself = code == SQLITE_BUSY && handle != &session->own &&
                                sqlite3_txn_state(session->own.db, "main") != SQLITE_TXN_NONE;

@@ -8,8 +8,9 @@
 /* A statement that writes takes the turn before it reads, so that its snapshot is not outdated. */
 int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const sl_transaction *transaction = &session->transaction;
-    handle->hint.will_write = !sqlite3_stmt_readonly(compiled) ||
-                              (transaction->eager && transaction->state == SL_TX_OPEN);
+    const bool writes = !sqlite3_stmt_readonly(compiled);
+    handle->hint.will_write = writes || (transaction->eager && transaction->state == SL_TX_OPEN);
+    handle->access.may_tear |= writes || sqlite3_column_count(compiled) == 0;
     handle->access.stepping = compiled;
     sl_meter_watch_values(true);
     const int code = sqlite3_step(compiled);
@@ -38,6 +39,12 @@ bool sl_run_own(sl_session *session, sl_handle *handle, const char *sql) {
 
 bool sl_end_statement(sl_session *session) {
     sqlite3 *db = session->own.db;
+    /* SQLite puts off an automatic commit while any statement that writes is unfinished, and a
+     * cursor can hold one. The mark makes the commit hook refuse it when that cursor ends. */
+    if (sqlite3_get_autocommit(db) && sqlite3_txn_state(db, NULL) == SQLITE_TXN_WRITE) {
+        sl_mark_fault(sl_fail(SL_BUSY, "an open cursor kept the statement from committing"));
+        sl_abort_portals(session);
+    }
     (void)sqlite3_file_control(db, NULL, SL_FCNTL_END_STATEMENT, NULL); /* a failure marks */
     if (!sl_marked())
         return true;
@@ -158,7 +165,6 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     if (!sl_may_run(session, kind))
         return false;
     sl_span_begin(&session->statement);
-    session->own.access.nests = false;
     if (session->cancelled) /* SQLite forgets an interrupt that comes between two statements */
         return sl_check(session, &session->own, SQLITE_INTERRUPT);
     if (portal->aborted)

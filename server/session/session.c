@@ -95,6 +95,7 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_stat
     }
     const bool handled = handlers[type] && session->request != SL_REQUEST_FAILED;
     session->transaction.kind = SL_COMMAND_OTHER; /* until the message has named a statement */
+    session->own.access.may_tear = false;
     if (handled && received == SL_OK) {
         (void)handlers[type](session, body);
     } else if (handled) {

@@ -148,7 +148,7 @@ void sl_statement_close(sl_session *session, sl_statement *statement) {
     free_if_unused(statement);
 }
 
-/* Only a statement that reads is ever left unfinished, so ending one commits nothing. */
+/* Ending a statement commits nothing, since sl_end_statement leaves no commit put off. */
 void sl_portal_close(sl_session *session, sl_portal *portal) {
     if (!portal)
         return;

@@ -108,13 +108,13 @@ static bool is_guard_tripped(const sl_session *session) {
            (transaction->state == SL_TX_OPEN && !is_inside(&session->own));
 }
 
-/* SQLite undoes nothing for an interrupt of what seems only to read. But a savepoint, be it the
- * client's or a function's, makes full-text tables write what they have kept back, and forget it.
- */
+/* SQLite's own undoing cannot be trusted after a mark or an interrupt. It may have missed the mark,
+ * and stored another value. And as a savepoint opens, be it a statement's own, full-text tables
+ * write what earlier statements have left them, and forget it even if that fails. */
 static bool may_be_torn(const sl_session *session) {
-    const bool reads = session->transaction.kind == SL_COMMAND_SELECT;
-    const bool torn = reads ? session->own.access.nests : session->cancelled;
-    return torn && session->transaction.state != SL_TX_NONE && has_written(session);
+    return session->own.access.may_tear && (session->error.marked || session->cancelled) &&
+           session->transaction.state != SL_TX_NONE &&
+           sqlite3_txn_state(session->own.db, NULL) == SQLITE_TXN_WRITE;
 }
 
 void sl_fail_transaction(sl_session *session) {
@@ -138,6 +138,7 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
     if (stands_alone(kind) && !sl_end_implicit(session))
         return false;
     session->transaction.kind = kind;
+    session->own.access.may_tear = false;
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
            kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
            sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");
@@ -204,40 +205,44 @@ bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done) {
     return done;
 }
 
-/* For these errors SQLite undoes the statement, or else its whole transaction. */
-static bool is_undone_for(int code) {
-    code &= 0xff;
-    return code == SQLITE_NOMEM || code == SQLITE_IOERR || code == SQLITE_FULL ||
-           code == SQLITE_INTERRUPT;
+/* For these errors SQLite does as their conflict clause says. */
+static bool is_conflict(int code) {
+    return code == SQLITE_CONSTRAINT_UNIQUE || code == SQLITE_CONSTRAINT_PRIMARYKEY ||
+           code == SQLITE_CONSTRAINT_ROWID || code == SQLITE_CONSTRAINT_NOTNULL ||
+           code == SQLITE_CONSTRAINT_CHECK || code == SQLITE_CONSTRAINT_TRIGGER ||
+           code == SQLITE_CONSTRAINT;
 }
 
-/* SQLite keeps the rows that a statement changed before an error that it did not foresee, whatever
- * triggers and foreign keys had yet to run. Only an owner may commit those. */
-static bool is_half_done(sl_session *session, int code) {
-    return session->user.role != SL_ROLE_OWNER && session->error.code && code != SQLITE_OK &&
-           code != SQLITE_ROW && (code & 0xff) != SQLITE_CONSTRAINT && is_inside(&session->own) &&
-           has_written(session) && sl_database_may_have_changed(&session->own.access);
+/* After any other error, SQLite may keep the rows that a statement has changed, whatever triggers
+ * and foreign keys had yet to run. Only an owner may commit those. */
+static bool run_whole(sl_session *session, sl_portal *portal, sl_describe describe) {
+    sl_unit unit;
+    int code = SQLITE_OK;
+    const bool done = sl_begin_unit(session, &unit, &session->own, false) &&
+                      sl_send_rows(session, portal, 0, describe, &code);
+    const bool kept = done || (is_conflict(session->error.code) && is_inside(&session->own));
+    return sl_end_unit(session, &unit, kept) && done && sl_complete(session, portal, code);
 }
 
 /* Runs a statement as SQLite would. */
 static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe) {
+    const sl_command_kind kind = portal->command.kind;
     const bool writes = !sqlite3_stmt_readonly(portal->compiled);
-    const sl_tx_state before = session->transaction.state;
+    const bool alone = writes && session->transaction.state == SL_TX_NONE;
     if (writes && !sl_may_write(session))
         return false;
-    if (writes && before == SL_TX_NONE)
+    /* Any error fails the whole transaction of a client that is not native. */
+    if (writes && !alone && session->native && session->user.role != SL_ROLE_OWNER &&
+        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE))
+        return run_whole(session, portal, describe);
+    if (alone)
         move(session, SL_TX_ALONE);
-    session->own.access.changed = false;
     int code = SQLITE_OK;
     bool done = sl_send_rows(session, portal, max_rows, describe, &code);
-    if (writes && before == SL_TX_NONE) {
+    if (alone)
         move(session, SL_TX_NONE);
-        if (!done)
-            sl_withdraw(session);
-    } else if (writes && before != SL_TX_IMPLICIT && !is_undone_for(code) &&
-               (session->error.marked || is_half_done(session, code))) {
-        move(session, SL_TX_FAILED); /* a mark that SQLite missed may have changed a value */
-    }
+    if (alone && !done)
+        sl_withdraw(session);
     done = sl_end_statement(session) && done;
     if (done)
         follow(session);

@@ -93,6 +93,8 @@ static int database_lock(sqlite3_file *base, int level) {
     }
     if (status == SL_OK)
         file->lock = SL_MAX(file->lock, level);
+    if (file->hint)
+        file->hint->shut_out = status == SL_BUSY;
     const atomic_bool *cancelled = sl_database_patience(file).cancelled;
     if (status == SL_BUSY && cancelled && *cancelled)
         return SQLITE_INTERRUPT; /* else a busy handler would go on waiting */

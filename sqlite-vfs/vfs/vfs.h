@@ -41,6 +41,8 @@ typedef struct {
     bool fresh_reads; /* a transaction that commits nothing asks the counter as well */
     sl_patience patience;
     uint64_t commits; /* counted by the VFS: SQLite can still fail a statement after its commit */
+    bool
+        shut_out; /* set by the VFS: the latest lock was not given in time, which SQLite may hide */
 
     /* In the oblivious mode. Pragmas change them. */
     sl_oram_terms terms;

@@ -1,7 +1,5 @@
 """In a transaction, SQLite keeps what a statement did before an error that it did not foresee."""
 
-import contextlib
-
 import pytest
 
 import sealite
@@ -13,12 +11,17 @@ def writer(server, connect):
     connect(server.profile).executescript("""
         drop table if exists accounts; drop table if exists log; drop table if exists nodes;
         create table accounts(balance); insert into accounts values (100);
-        create table log(balance);
+        drop table if exists children; drop table if exists parents;
+        create table log(balance integer) strict;
         create trigger logged after update on accounts
             begin insert into log values (new.balance); end;
         create table nodes(id integer primary key, up references nodes on delete cascade);
         create index by_up on nodes(up);
         insert into nodes select value, nullif(value - 1, 0) from generate_series(1, 1200);
+        create table parents(id integer primary key); insert into parents values (1);
+        create table children(up references parents on delete cascade);
+        create trigger kept before delete on children begin select raise(ignore); end;
+        insert into children values (1);
     """)
     db = connect(add_user(server, "eve", "read-write"))
     db.executescript("pragma foreign_keys = on; begin")
@@ -31,14 +34,16 @@ def writer(server, connect):
         "update accounts set balance = 1 returning 1 in (select value from json_each('{'))",
         "update accounts set balance = 1 returning 1 in (select 1 limit 'x')",
         "delete from nodes where id = 1",
+        "update accounts set balance = 'not an integer'",
+        "delete from parents where id = 1",
     ],
 )
 def test_it_gets_past_no_trigger_or_foreign_key(server, writer, statement):
     with pytest.raises(sealite.DatabaseError):
         writer.execute(statement).fetchall()
-    with contextlib.suppress(sealite.OperationalError):
-        writer.execute("commit")
-    assert server.sql("select balance, (select count(*) from nodes) from accounts") == [(100, 1200)]
+    writer.execute("commit")
+    left = "select balance, (select count(*) from nodes), (select id from parents) from accounts"
+    assert server.sql(left) == [(100, 1200, 1)]
 
 
 def test_nor_in_a_table_without_rowid(server, writer):
@@ -47,15 +52,45 @@ def test_nor_in_a_table_without_rowid(server, writer):
     writer.execute("begin")
     with pytest.raises(sealite.DatabaseError):
         writer.execute("insert into keyed values (1) returning 1 in (select 1 limit 'x')")
-    with pytest.raises(sealite.OperationalError, match="rolled back"):
-        writer.execute("commit")
+    writer.execute("commit")
+    assert server.sql("select * from keyed") == []
     server.sql("drop table keyed")
 
 
-def test_an_error_that_changed_nothing_leaves_the_transaction_open(server, writer):
+def test_an_error_undoes_only_its_statement(server, writer):
     writer.execute("update accounts set balance = 2")
     for wrong in "update accounts set balance = json('{')", "insert into nodes values ('x', null)":
         with pytest.raises(sealite.DatabaseError):
             writer.execute(wrong)
     writer.execute("commit")
     assert server.sql("select * from accounts, log") == [(2, 2)]
+
+
+@pytest.mark.parametrize(("policy", "kept"), [("abort", 1), ("fail", 2), ("rollback", 0)])
+def test_a_conflict_does_what_its_clause_says(server, writer, policy, kept):
+    writer.execute("insert into parents values (2)")
+    with pytest.raises(sealite.IntegrityError, match="UNIQUE"):
+        writer.execute(f"insert or {policy} into parents values (3), (1)")
+    assert writer.in_transaction == bool(kept)
+    writer.commit()
+    assert server.sql("select count(*) from parents where id > 1") == [(kept,)]
+
+
+@pytest.mark.parametrize("module", ["fts4", "fts5"])
+def test_counts_and_rowids_are_those_that_an_owner_gets(server, connect, writer, module):
+    statements = [
+        "insert into {}(rowid, body) values (7, 'a')",
+        "insert into {}(body) values ('b'), ('c'), ('d')",
+        "delete from {} where rowid = 99",
+        "delete from {} where rowid < 9",
+    ]
+    writer.execute("rollback")
+    server.sql(f"create virtual table {module}_notes using {module}(body)")
+    seen = []
+    for db in connect(server.profile), writer:
+        db.execute("begin")
+        cursors = (db.execute(sql.format(f"{module}_notes")) for sql in statements)
+        seen.append([(cursor.rowcount, cursor.lastrowid) for cursor in cursors])
+        db.execute("rollback")
+    assert seen[0] == seen[1]
+    assert [count for count, _ in seen[1]] == [1, 3, 0, 2]
