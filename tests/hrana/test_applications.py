@@ -8,6 +8,7 @@ import pytest
 
 from support import CHECKOUT
 from support.command import PATIENCE_S, environment
+from support.deployment import sealite_here
 from support.hrana import batch, connected, execute
 from support.memory import MIB, memory
 from support.programs import go_program, node_program
@@ -94,7 +95,11 @@ def test_the_example_carries_on_through_a_restart(server, proxy):
 
 
 def test_drizzle_kit_migrates_a_table_that_others_refer_to(native_instance, project):
-    with Proxy(native_instance).start(http=True) as proxy:
+    deploy = project.with_name("deploy") / "profile.toml"
+    owner = {"SEALITE_PROFILE": native_instance.profile}
+    sealite_here("user", "add", "deploy", "--role=migrate", f"--output={deploy}", env=owner)
+    sealite_here("setting", "foreign_keys", "on", env=owner)
+    with Proxy(deploy).start(http=True) as proxy:
         drizzle_kit("migrate", proxy, project)
         for sql in (
             "create table stars(note references notes on delete cascade)",
