@@ -295,7 +295,8 @@ class Connection(LocalOnly):
     def _check_usable(self) -> None:
         self._check_thread()
         self._check_open()
-        self._check_outside_function()
+        if self._link.functions.calling_thread is not None:  # This runs for each row.
+            self._check_outside_function()
 
     def _check_open(self) -> None:
         if self._closed:
@@ -307,8 +308,7 @@ class Connection(LocalOnly):
             raise errors.ProgrammingError("Base Connection.__init__ not called.")
 
     def _check_outside_function(self) -> None:
-        thread = self._link.functions.calling_thread
-        if thread is not None and thread == threading.get_ident():
+        if self._link.functions.calling_thread == threading.get_ident():
             raise ReentryError(
                 "a function cannot use the connection that is calling it; open another for that"
             )

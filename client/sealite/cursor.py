@@ -146,7 +146,8 @@ class Cursor:
             self._check_initialised()
             raise ProgrammingError("Cannot operate on a closed cursor.")
         self.connection._check_usable()
-        self._check_idle()
+        if self._drawing:  # This runs for each row.
+            self._check_idle()
 
     def _check_initialised(self) -> None:
         if not hasattr(self, "_converters"):

@@ -117,8 +117,9 @@ typedef struct {
 static int refuse_entry(void *context, int count, char **values, char **columns) {
     (void)count, (void)columns;
     const search *wanted = context;
-    const char *sql = values && values[1] ? values[1] : "";
-    if (!strcasestr(sql, wanted->name) || !calls_any(sql, wanted->name)) /* the first is quicker */
+    /* PRAGMA empty_result_callbacks gives no values. Looking for the bare name is quick. */
+    if (!values || !values[1] || !strcasestr(values[1], wanted->name) ||
+        !calls_any(values[1], wanted->name))
         return 0;
     char message[SL_MESSAGE_BYTES];
     sqlite3_snprintf(sizeof message, message,
@@ -129,8 +130,9 @@ static int refuse_entry(void *context, int count, char **values, char **columns)
     return 1;
 }
 
-/* A call does not say where it comes from. SQLite 3.40 lets one come from a table's or an index's
- * definition if the function is not deterministic, or is newer than its copy of the schema. */
+/* A call does not say where it comes from. SQLite lets one come from a table's or an index's
+ * definition if the function is newer than its copy of the schema, and 3.40 also if it is not
+ * deterministic. */
 bool sl_guard_function(sl_session *session, sqlite3_context *context, const char *name) {
     sqlite3 *db = session->own.db;
     int code = SQLITE_OK;
