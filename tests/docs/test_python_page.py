@@ -12,5 +12,5 @@ def test_the_examples_run(make_instance, tmp_path, monkeypatch, capsys):
     page = (CHECKOUT / "docs/guide/python.md").read_text()
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
-    assert capsys.readouterr().out.split() == ["[('sealed',)]"]
+    assert capsys.readouterr().out.split() == ["[('sealed',)]", "[(1,)]"]
     assert names["copy"].execute("select * from notes").fetchall() == [("sealed",)]
