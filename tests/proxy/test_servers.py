@@ -9,6 +9,7 @@ import psycopg
 import pytest
 
 from sealite import _messages
+from sealite._channel import Channel
 from support.command import wait_until
 from support.parties import NOTES, Parties
 from support.proxy import Proxy
@@ -40,18 +41,19 @@ def records_in(stream):
 
 
 def test_nothing_is_sent_to_a_server_that_fails_attestation(site, proxy, change_profile):
-    def sent(**changes):
-        host = Relay(port)
+    def records_sent(connect, **changes):
+        host = Relay(site.profile().port)
         change_profile(port=host.port, **changes)
         with contextlib.suppress(psycopg.OperationalError):
-            proxy.sql("select 1")
-        return list(records_in(host.requests[len(_messages.SSL_REQUEST) :]))
+            connect()
+        host.thread.join()
+        return len(list(records_in(host.requests[len(_messages.SSL_REQUEST) :])))
 
-    port, other_build = site.profile().port, replace(site.profile().policy, mrenclave=(bytes(32),))
-    accepted = sent()
-    for changes in {"policy": other_build}, {"database_id": bytes(16)}:
-        refused = sent(**changes)
-        assert len(refused) <= len(accepted) - 2, "neither the start-up message nor the query"
+    handshake = records_sent(lambda: Channel(site.profile("proxy")).close())
+    assert records_sent(lambda: proxy.sql("select 1")) > handshake
+    other_build = replace(site.profile().policy, mrenclave=(bytes(32),))
+    assert records_sent(proxy.connect, policy=other_build) == handshake
+    assert records_sent(proxy.connect, database_id=bytes(16)) == handshake
     change_profile(policy=other_build)
     assert "is not in attestation.mrenclave" in refusal(proxy)
 

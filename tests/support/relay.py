@@ -17,7 +17,8 @@ class Relay:
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
-        threading.Thread(target=self._carry, daemon=True).start()
+        self.thread = threading.Thread(target=self._carry, daemon=True)
+        self.thread.start()
 
     def take_replies(self):
         """What the server has sent between one request and the next, since the last time."""
