@@ -33,6 +33,19 @@ def test_statements_transactions_and_errors(proxy):
     assert "insert" not in proxy.log
 
 
+@pytest.mark.parametrize("before", ["select 1", "pragma query_only = on", "begin"])
+def test_a_goodbye_ends_the_connection_without_an_error(proxy, before):
+    """asyncpg waits for the end, and node-postgres throws whatever comes before it."""
+    with (
+        proxy.connect() as db,
+        socket.fromfd(db.fileno(), socket.AF_INET, socket.SOCK_STREAM) as raw,
+    ):
+        db.execute(before)
+        raw.settimeout(PATIENCE_S)
+        raw.sendall(_messages.TERMINATE)
+        assert raw.recv(1) == b""
+
+
 def test_psql_is_known_by_its_application_name(proxy):
     script = """create table a(x); create table b(x);
         create trigger copies after insert on a begin insert into b values (new.x); end;

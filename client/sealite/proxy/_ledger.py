@@ -9,7 +9,8 @@ from sealite import _messages
 from sealite.proxy._effects import Effect, meaning_of
 from sealite.proxy._framing import HEADER_BYTES, Found
 
-QUERY, PARSE, BIND, DESCRIBE, EXECUTE, CLOSE, SYNC, COPY_DONE, COPY_FAIL = WATCHED = b"QPBDECScf"
+WATCHED = b"QPBDECScfX"
+QUERY, PARSE, BIND, DESCRIBE, EXECUTE, CLOSE, SYNC, COPY_DONE, COPY_FAIL, TERMINATE = WATCHED
 
 _NO_TRANSACTION = ord("I")
 _MOST_NAMES = 4096
@@ -32,6 +33,8 @@ class Ledger:
         self._sent: deque[tuple[int, bool]] = deque()
         self.is_sending = False
         """A request has begun, and its Sync has not come yet."""
+        self.has_left = False
+        """The client has sent Terminate, so the server is right to end the session."""
         self._commits = _NEVER  # This is of that request, as are the next two.
         self._write_commits = _UNLESS_IN_TRANSACTION
         self._has_ended_copy = False
@@ -81,6 +84,8 @@ class Ledger:
                 for effect in self._read_sql(data[start : end - 1]):
                     self._run(effect)
                 self._end_request(False)
+            elif kind == TERMINATE:
+                self.has_left = True
             elif kind in (COPY_DONE, COPY_FAIL):
                 self._has_ended_copy = self.is_sending
             else:

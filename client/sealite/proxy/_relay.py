@@ -185,7 +185,7 @@ class Relay:
     def _lose(self, fatal: bytes, *, has_run_nothing: bool = False) -> None:
         self._detach()
         ledger = self._ledger
-        if self._replies.owed_bytes:
+        if self._replies.owed_bytes or (ledger.has_left and not ledger.unanswered):
             self._hang_up(b"")
         elif ledger.may_be_committing and not has_run_nothing:
             _log.warning("a session was lost during a commit, which is in doubt")
@@ -212,7 +212,8 @@ class Relay:
         elif self._waiting:
             self._waiting += received
         elif received[0] not in (_ledger.QUERY, _ledger.PARSE):
-            self._hang_up(_LOST)  # It is a goodbye, or it needs the unnamed statement.
+            # It is a goodbye, or it needs the unnamed statement.
+            self._hang_up(b"" if received[0] == _ledger.TERMINATE else _LOST)
         else:
             self._waiting = received
             self._client.pause(True)
