@@ -227,7 +227,8 @@ typedef struct {
     /* A column with no declared type takes that of its values, for as long as the description is
      * open: queued, but not yet sent. Failing that it has the expected type, or else is text. */
     bool inferred[SL_COLUMNS_MAX];
-    const uint32_t *expected; /* by inference, or NULL */
+    bool spelled[SL_COLUMNS_MAX]; /* its declared type is unknown, and its numbers count as text */
+    const uint32_t *expected;     /* by inference, or NULL */
     bool open;
     size_t description_start;
 

@@ -18,6 +18,9 @@ static void columns_of(const sl_session *session, const sl_portal *portal, sl_co
         columns->types[i] = session->native ? SL_PG_BYTEA
                             : declared      ? sl_type_of(declared)
                                             : SL_PG_UNSPECIFIED;
+        columns->spelled[i] = columns->types[i] == SL_PG_UNKNOWN;
+        if (columns->spelled[i])
+            columns->types[i] = SL_PG_UNSPECIFIED;
         columns->inferred[i] = columns->types[i] == SL_PG_UNSPECIFIED;
         columns->binary[i] = session->native || sl_is_binary(formats, (size_t)i);
     }
@@ -40,10 +43,15 @@ static bool fits(sl_writer *out, uint16_t type, sqlite3_value *value) {
     return fitting;
 }
 
+static int kind_at(const sl_columns *columns, int i, sqlite3_value *value) {
+    const int held = sqlite3_value_type(value);
+    return columns->spelled[i] && held <= SQLITE_FLOAT ? SQLITE_TEXT : held;
+}
+
 /* A column keeps its expected type if its first value has it. In text format a value is spelled the
  * same in each of the others, so a column can still widen after some rows. In binary it cannot. */
 static void infer(sl_columns *columns, int i, sqlite3_value *value, sl_writer *out) {
-    const int held = sqlite3_value_type(value);
+    const int held = kind_at(columns, i, value);
     const uint16_t expected = expected_at(columns, i);
     uint16_t *type = &columns->types[i];
     const bool special = expected && expected != SL_PG_TEXT && expected != SL_PG_BYTEA;
@@ -240,7 +248,7 @@ static sl_status put_data_row(sl_session *session, const sl_portal *portal, sl_c
     sl_put_u16(out, (uint16_t)columns->count);
     for (int i = 0; i < columns->count; i++) {
         sqlite3_value *value = sqlite3_column_value(portal->compiled, i);
-        const int held = sqlite3_value_type(value);
+        const int held = kind_at(columns, i, value);
         const size_t length_offset = out->size;
         sl_put_u32(out, SL_NULL_LENGTH);
         if (held == SQLITE_NULL)

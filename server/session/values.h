@@ -5,7 +5,8 @@
 
 #include <sqlite3.h>
 
-/* The type of a column that was declared so. SL_PG_UNSPECIFIED if only its values can tell. */
+/* The type of a column that was declared so. SL_PG_UNSPECIFIED if only its values can tell, and
+ * SL_PG_UNKNOWN if it is text unless they are blobs. */
 uint16_t sl_type_of(const char *declared);
 
 /* The type that holds SQLITE_INTEGER, SQLITE_FLOAT, SQLITE_TEXT or SQLITE_BLOB as it is. */

@@ -40,7 +40,7 @@ uint16_t sl_type_of(const char *declared) {
             {"uuid", SL_PG_UUID},
             {"json jsonb", SL_PG_JSON},
             {"bytea", SL_PG_BYTEA},
-            {"interval point", SL_PG_TEXT},
+            {"interval point", SL_PG_UNKNOWN},
         },
       affinities[] = {
           {"CHAR", SL_PG_TEXT},   {"CLOB", SL_PG_TEXT},   {"TEXT", SL_PG_TEXT},
@@ -61,7 +61,7 @@ uint16_t sl_type_of(const char *declared) {
         if (strcasestr(declared, affinities[i].text))
             return affinities[i].type;
     /* SQLite finds INT in MULTIPOINT and FINGERPRINT too, which may hold anything. */
-    return strcasestr(declared, "INT") ? SL_PG_UNSPECIFIED : SL_PG_TEXT;
+    return strcasestr(declared, "INT") ? SL_PG_UNSPECIFIED : SL_PG_UNKNOWN;
 }
 
 uint16_t sl_type_of_kind(int kind) {

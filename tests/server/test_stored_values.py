@@ -74,6 +74,20 @@ def test_a_name_that_merely_contains_int(postgres, db, declared, value):
     assert read(postgres, db, declared, [value]) == [value]
 
 
+@pytest.mark.parametrize("declared", ["POINT", "geometry", "MONEY"])
+def test_an_unknown_type_is_text_unless_it_holds_blobs(postgres, db, declared):
+    def described_first(sql):
+        postgres.pgconn.prepare(b"", sql)
+        postgres.pgconn.describe_prepared(b"")
+        return postgres.pgconn.exec_prepared(b"", [], result_format=1)
+
+    assert read(postgres, db, declared, [7, "word"]) == ["7", "word"]
+    assert described_first(b"select x from t").get_value(0, 0) == b"7"
+    assert read(postgres, db, declared, [None, b"\0\xff"]) == [None, b"\0\xff"]
+    assert b"CAST it AS BLOB" in described_first(b"select x from t").error_message
+    assert described_first(b"select cast(x as blob) from t").get_value(1, 0) == b"\0\xff"
+
+
 def test_the_names_of_integers(postgres):
     names = ["INT", "int(11)", "UNSIGNED BIG INT", "INT2", "UInt64", "tinyint(1)", "BIGINTEGER"]
     columns = ", ".join(f"c{index} {name}" for index, name in enumerate(names))

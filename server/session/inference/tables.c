@@ -11,7 +11,7 @@ uint32_t sl_type_of_column(const char *declared) {
     const uint32_t type = sl_type_of(declared);
     const bool of_text = strcasestr(declared, "char") || strcasestr(declared, "clob") ||
                          strcasestr(declared, "text");
-    if (type == SL_PG_UNSPECIFIED || (type == SL_PG_TEXT && !of_text)) /* such as MONEY */
+    if (!type || type == SL_PG_UNKNOWN || (type == SL_PG_TEXT && !of_text)) /* such as MONEY */
         return SL_PG_UNKNOWN | SL_TYPE_LOOSE;
     const bool loose =
         type == SL_PG_TEXT || type == SL_PG_JSON || (sl_is_number(type) && type != SL_PG_BOOL);
