@@ -1,0 +1,199 @@
+"""PostgreSQL's drivers at their default settings, through the proxy, against real PostgreSQL."""
+
+import contextlib
+import functools
+import importlib
+import sys
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import sealite
+from drivers.jobs import BILLS, JOBS
+from drivers.runner import Error, Runner
+from support import CHECKOUT, SEALITE
+from support.command import environment, wait_until
+from support.instance import Instance
+from support.programs import go_program, java_program, node_program
+from support.proxy import Proxy
+from support.users import add_user, define
+
+DRIVERS = {
+    "pgjdbc": lambda: java_program("tests/drivers/java", "Runner"),
+    "older pgjdbc": lambda: java_program("tests/drivers/java", "Runner", first="older"),
+    "pgx": lambda: [*go_program("tests/drivers/go"), "pgx"],
+    "pq": lambda: [*go_program("tests/drivers/go"), "pq"],
+    "node-postgres": lambda: node_program("tests/drivers/node/runner.mjs"),
+    "asyncpg": lambda: [sys.executable, Path(__file__).with_name("asyncpg_runner.py")],
+}
+ENDLESS_WRITE = "insert into bill(id) select count(*) from generate_series(1, 9e18)"
+
+
+class Server:
+    """An address for runners, and a connection by psycopg to set up and look at the tables."""
+
+    def __init__(self, variables):
+        self.address = {
+            name: variables[f"PG{name.upper()}"]
+            for name in ("host", "user", "password", "database")
+        }
+        self.address |= {"port": int(variables["PGPORT"])}
+        self.tls = variables["PGSSLMODE"] != "disable"
+
+    @functools.cached_property
+    def db(self):
+        options = {name.replace("database", "dbname"): each for name, each in self.address.items()}
+        return psycopg.connect(**options, autocommit=True, prepare_threshold=None)
+
+    def connect(self, runner, zone="UTC"):
+        assert runner.ask("connect", **self.address, tls=self.tls, zone=zone) is None
+
+    def start_over(self, schema):
+        self.db.execute(f"drop table if exists bill, t; {schema}")
+
+    def contents(self, schema):
+        table = "bill" if schema == BILLS else "t"
+        return self.db.execute(f"select * from {table} order by 1").fetchall()
+
+
+@contextlib.contextmanager
+def serving(variables):
+    server = Server(variables)
+    with contextlib.closing(server.db):
+        yield server
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(CHECKOUT)
+        harness = importlib.import_module("benchmarks.harness.postgres")
+    # PostgreSQL does not run as root, and nobody else may enter pytest's folders.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        harness.postgres(Path(folder, "postgres"), cache_mib=16) as endpoint,
+    ):
+        endpoint.sql("create database jobs encoding 'UTF8' template template0")
+        with serving(endpoint.environment | {"PGDATABASE": "jobs"}) as server:
+            yield server
+
+
+@pytest.fixture(scope="module")
+def instance(tmp_path_factory):
+    with Instance(tmp_path_factory.mktemp("drivers") / "instance").start() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def proxied(instance):
+    with Proxy(instance).start() as proxy, serving(proxy.environment) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def native(instance):
+    with contextlib.closing(instance.connect(isolation_level=None, timeout=0)) as db:
+        yield db
+
+
+@pytest.fixture(scope="module")
+def oblivious_caller(tmp_path_factory):
+    """A user who has no SQL, on an oblivious database."""
+    directory = tmp_path_factory.mktemp("oblivious") / "instance"
+    with Instance(directory).start("--oblivious") as instance:
+        define(instance, "greeting(name TEXT) AS select 'hello, ' || :name")
+        add_user(instance, "caller", "procedures").save(directory / "caller.toml")
+        with Proxy(directory / "caller.toml").start() as proxy:
+            yield Server(proxy.environment)
+
+
+def start_runner(command):
+    variables = {name: value for name, value in environment().items() if not name.startswith("PG")}
+    return contextlib.closing(Runner(command, variables))
+
+
+@pytest.fixture(scope="module", params=DRIVERS)
+def runner(request):
+    with start_runner(DRIVERS[request.param]()) as started:
+        yield started
+
+
+def answers(runner, job):
+    """For each step, the answer to each of its runs."""
+    return [[runner.ask(step.op, **step.request) for _ in range(step.times)] for step in job.steps]
+
+
+def judge(step, ours, theirs):
+    """Checks PostgreSQL's answer too, so that a step cannot pass by failing on both."""
+    if step.fails:
+        assert theirs == Error(step.fails), step
+    else:
+        assert not isinstance(theirs, Error), (step, theirs)
+        assert step.gives is None or theirs == step.gives, step
+    if step.sealite is not None:
+        assert ours == (Error(step.sealite) if isinstance(step.sealite, str) else step.sealite), (
+            step
+        )
+    elif not (isinstance(ours, Error) and ours.sqlstate in step.may_refuse.split()):
+        assert ours == theirs, step
+
+
+def compare(job, ours, theirs):
+    for step, our_runs, their_runs in zip(job.steps, ours, theirs, strict=True):
+        for our_answer, their_answer in zip(our_runs, their_runs, strict=True):
+            judge(step, our_answer, their_answer)
+
+
+def run_on(server, runner, job):
+    server.start_over(job.schema)
+    server.connect(runner, job.zone)
+    found = answers(runner, job)
+    server.connect(runner)  # A job that went wrong must not keep its transaction.
+    return found
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_the_same_as_postgres(runner, proxied, postgres, native, name):
+    job = JOBS[name]
+    compare(job, run_on(proxied, runner, job), run_on(postgres, runner, job))
+    assert proxied.contents(job.schema) == postgres.contents(job.schema)
+    assert {sql: native.execute(sql).fetchall() for sql in job.stored} == job.stored
+
+
+def test_cancelling(runner, proxied, native):
+    def has_the_turn():
+        try:
+            native.executescript("begin immediate; rollback")
+        except sealite.OperationalError:
+            return True
+        return False
+
+    proxied.start_over(BILLS)
+    proxied.connect(runner)
+    runner.send("cancel", sql=ENDLESS_WRITE)
+    wait_until(has_the_turn, "the statement to run")
+    runner.send("now")
+    assert runner.receive() == Error("57014")
+    assert runner.ask("execute", sql="delete from bill") == 4
+
+
+def test_a_pool_of_a_user_with_no_sql_in_the_oblivious_mode(runner, oblivious_caller):
+    oblivious_caller.connect(runner)
+    greetings = runner.ask("pool", sql="call greeting($1)", values=["ann"], size=3)
+    assert greetings == [("hello, ann",)] * 3
+    assert runner.ask("query", sql="select 1") == Error("42501")
+
+
+@pytest.mark.parametrize("driver", ["pgx", "asyncpg"])
+def test_without_the_proxy(instance, proxied, postgres, driver):
+    command = DRIVERS[driver]()
+    with (
+        start_runner(command) as plain,
+        start_runner([SEALITE, "exec", "--profile", instance.profile, "--", *command]) as direct,
+    ):
+        for job in (JOBS["numbers beside expressions"], JOBS["pools"]):
+            proxied.start_over(job.schema)
+            assert direct.ask("connect", zone=job.zone) is None
+            compare(job, answers(direct, job), run_on(postgres, plain, job))
