@@ -1,0 +1,70 @@
+"""Keeps Django's Python functions out of the schema, where the server cannot call them."""
+
+import contextlib
+import re
+from typing import Any, Self
+
+from django import db
+from django.apps import apps
+from django.core import checks
+from django.db.backends.base.validation import BaseDatabaseValidation
+from django.db.backends.sqlite3 import schema
+
+from sealite.django import _functions
+from sealite.django._errors import is_refusal
+
+_DEFINITION = re.compile(r"\s*(CREATE|ALTER)\b", re.IGNORECASE)
+_TABLE_FROM_QUERY = re.compile(r"\s*CREATE\s+(TEMP\w*\s+)?TABLE\s[^(]*\sAS\b", re.IGNORECASE)
+_NEXT_STEP = "use SQLite's own functions, such as GLOB for a pattern, or do it in the model's code"
+
+
+class PythonInSchemaError(db.NotSupportedError):
+    """SQLite would take some of these, such as a default, and then fail at each insertion."""
+
+
+class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
+    def __enter__(self) -> Self:
+        try:
+            super().__enter__()
+        except db.DatabaseError as error:
+            if not is_refusal(error.__cause__):
+                raise
+            raise db.NotSupportedError(
+                f"Django must turn foreign keys off to change the schema ({error}); "
+                "use the profile of a user with the role `migrate`"
+            ) from error
+        return self
+
+    def execute(self, sql: object, params: Any = ()) -> None:
+        text = str(sql)
+        defines = _DEFINITION.match(text) and not _TABLE_FROM_QUERY.match(text)
+        if defines and (name := _functions.called_in(text)):
+            raise PythonInSchemaError(
+                f"Django writes {name}() in Python, so Sealite cannot have it in a constraint, an "
+                f"index, a default, a generated column, a view or a trigger; {_NEXT_STEP}. "
+                f"The statement was: {text}"
+            )
+        super().execute(sql, params)
+
+
+class DatabaseValidation(BaseDatabaseValidation):
+    def check(self, **options: Any) -> list[Any]:
+        """`migrate` runs this before its first migration."""
+        problems = list(super().check(**options))
+        for model in apps.get_models():
+            is_here = db.router.allow_migrate_model(self.connection.alias, model)
+            if is_here and model._meta.can_migrate(self.connection):
+                problems += self._check_model(model)
+        return problems
+
+    def _check_model(self, model: Any) -> list[Any]:
+        editor = self.connection.schema_editor(collect_sql=True)
+        editor.deferred_sql = []  # Entering the editor would begin a transaction.
+        with contextlib.suppress(Exception):  # Django's own checks explain a broken model.
+            try:
+                editor.create_model(model)
+                for sql in editor.deferred_sql:
+                    editor.execute(sql, None)
+            except PythonInSchemaError as error:
+                return [checks.Error(str(error), obj=model, id="sealite.E001")]
+        return []
