@@ -26,6 +26,7 @@ RUNS = {
     "README.md": Page(("ready on", "none damaged", "[(1,)]"), demo=False, left_out="^make "),
     "attestation.md": Page(('"mrenclave"',)),
     "clients.md": Page(("Inserting 10000 records",)),
+    "django.md": Page(("Applying notes",), left_out="^(gunicorn|python manage.py createsuperuser)"),
     "embedded.md": Page(demo=False),
     "libsql.md": Page(("name: 'fig'",)),
     "limits.md": Page(("ready on",), demo=False, left_out="^.venv/bin/pytest "),
