@@ -18,6 +18,7 @@ from support.command import environment, wait_until
 from support.instance import Instance
 from support.programs import go_program, java_program, node_program
 from support.proxy import Proxy
+from support.relay import Relay
 from support.users import add_user, define
 
 DRIVERS = {
@@ -109,6 +110,14 @@ def oblivious_caller(tmp_path_factory):
             yield Server(proxy.environment)
 
 
+@pytest.fixture(scope="module")
+def rerouted(instance):
+    """A proxy whose profile a test may change."""
+    instance.load_profile().save(instance.directory / "rerouted.toml")
+    with Proxy(instance.directory / "rerouted.toml").start() as proxy:
+        yield proxy
+
+
 def start_runner(command):
     variables = {name: value for name, value in environment().items() if not name.startswith("PG")}
     return contextlib.closing(Runner(command, variables))
@@ -177,6 +186,17 @@ def test_cancelling(runner, proxied, native):
     runner.send("now")
     assert runner.receive() == Error("57014")
     assert runner.ask("execute", sql="delete from bill") == 4
+
+
+def test_a_write_in_doubt_is_reported(runner, instance, rerouted, native):
+    native.executescript("drop table if exists t; create table t(x)")
+    host = Relay(instance.load_profile().port)
+    instance.load_profile(port=host.port).save(rerouted.profile)
+    Server(rerouted.environment).connect(runner)
+    host.cut_at_reply = True
+    # The host takes no second connection, so a driver that tried again would get another error.
+    assert runner.ask("execute", sql="insert into t values (1)") == Error("SL016")
+    assert native.execute("select x from t").fetchall() == [(1,)]
 
 
 def test_a_pool_of_a_user_with_no_sql_in_the_oblivious_mode(runner, oblivious_caller):

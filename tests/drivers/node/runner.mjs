@@ -44,6 +44,7 @@ async function carryOut(request) {
       process.env.TZ = zone;
       server = { host, port, user, password, database, ssl: tls && { rejectUnauthorized: false } };
       client = new pg.Client(server);
+      client.on("error", () => {}); // A lost connection would otherwise end the process.
       await client.connect();
       return {};
     }
