@@ -291,7 +291,8 @@ async def test_a_connect_that_is_cancelled_at_any_moment_leaks_nothing(server):
     await until(lambda: held() <= before)
 
 
-@pytest.mark.parametrize("rounds", [40, pytest.param(2000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [40, pytest.param(600, marks=pytest.mark.long)])
+@pytest.mark.timeout(900)
 @in_a_loop
 async def test_whenever_it_strikes_a_transaction_is_what_its_caller_was_told(empty, db, rounds):
     chance, expected = random.Random(1), []

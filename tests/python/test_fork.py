@@ -217,8 +217,7 @@ def orphan_of(prepare):
 
 def test_a_child_does_not_keep_a_dead_parents_transaction_open(empty, db):
     with orphan_of(lambda: empty.connect().execute(INSERT, (1,))):
-        db.execute("pragma busy_timeout = 9000")  # Less than the server lets a writer idle.
-        write_and_read(db, [2])
+        write_and_read(empty.connect(timeout=5), [2])  # The server lets a writer idle for longer.
     assert stored(db) == [2]
 
 
