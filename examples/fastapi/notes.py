@@ -7,6 +7,7 @@ from typing import Annotated
 
 import uvicorn
 from fastapi import FastAPI, Request, status
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import exc, select
@@ -63,6 +64,13 @@ async def list_notes() -> list[Saved]:
     async with sessions() as session:
         notes = await session.scalars(select(Note).order_by(Note.id))
         return [Saved(id=note.id, text=note.text) for note in notes]
+
+
+@app.exception_handler(RequestValidationError)
+async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    """FastAPI's own answer repeats the input, and so fails if that is not valid Unicode."""
+    detail = [{"loc": problem["loc"], "msg": problem["msg"]} for problem in error.errors()]
+    return JSONResponse({"detail": detail}, 422)
 
 
 @app.exception_handler(exc.OperationalError)

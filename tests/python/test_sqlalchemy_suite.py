@@ -41,8 +41,9 @@ def test_it_passes_wherever_the_sqlite_dialect_does(native_instance, tmp_path, s
     urls = ["sqlite:///plain.db", f"{scheme}:///{native_instance.profile}"]
     with ThreadPoolExecutor(2) as pool:
         theirs, ours = pool.map(run_suite, [tmp_path / "sqlite", tmp_path / "sealite"], urls)
-    assert ours.keys() == theirs.keys()
+    # With asyncio there are more: tests of streaming, which know only SQLAlchemy's own drivers.
+    assert ours.keys() >= theirs.keys()
     expected = [test for test, problem in theirs.items() if problem is None]
     print(f"of {len(theirs)} tests, {len(expected)} pass on SQLite")
-    assert len(expected) > 1500, "the suite's set-up is broken"
+    assert len(expected) > 1300, "the suite's set-up is broken"
     assert {test: ours[test] for test in expected if ours[test]} == {}

@@ -32,6 +32,7 @@ def test_the_same_tests_pass_on_2_0(files, tmp_path):
     _, version = python("-c", "import sqlalchemy; print(sqlalchemy.__version__)", env=OLDER)
     assert version.startswith("2.0."), "run `make test`, which installs it"
     options = [f"--basetemp={tmp_path / 'run'}", "-p", "no:cacheprovider", "-m", "", "-q"]
+    options += ["-k", "not oblivious"]  # That costs a server, and the version plays no part.
     paths = [Path(__file__).with_name(file) for file in files]
     status, output = python("-m", "pytest", *options, *paths, env=OLDER)
     assert status == 0, output
