@@ -24,6 +24,10 @@ class Step:
     """What Sealite gives where it differs on purpose: rows, or the SQLSTATE of its refusal."""
     may_refuse: str = ""
     """The SQLSTATEs that Sealite may give instead of the answer."""
+    may_give: list | None = None
+    """The answer as text, which lib/pq gets for a column whose type cannot be told beforehand."""
+    outdated: bool = False
+    """Its columns have changed, so a driver that has prepared it may get 0A000 once from each."""
 
 
 @dataclass(frozen=True)
@@ -168,6 +172,28 @@ JOBS = {
             query("select n from (select count(*) as n from bill group by customer) s order by n"),
             query("select row_number() over (order by id), 1.5, 'a' from bill order by id"),
             query("select max(due), count(*) > 1 from bill where id > $1", 0),
+        ],
+    ),
+    "types that cannot be told": Job(
+        f"{BILLS}; create view doubled as select id, cents * 2 as twice from bill",
+        [
+            query(
+                "select id from doubled where twice > $1 and id > 1", 100, may_refuse="42P18 driver"
+            ),
+            query(
+                "select twice from doubled where id = $1", 3, may_refuse="42804", may_give=[("10",)]
+            ),
+            query("select id from doubled where twice > cast($1 as bigint) order by id", 100),
+            query("select cast(twice as bigint) from doubled where id = $1", 3, gives=[(10,)]),
+            execute("drop view doubled"),
+        ],
+    ),
+    "a change of schema under a prepared statement": Job(
+        BILLS,
+        [
+            query("select * from bill where id = $1", 2),
+            execute("alter table bill add column note text default 'new'"),
+            query("select * from bill where id = $1", 2, outdated=True),
         ],
     ),
     "text that looks like a number": Job(

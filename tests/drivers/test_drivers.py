@@ -55,7 +55,7 @@ class Server:
         self.db.execute(f"drop table if exists bill, t; {schema}")
 
     def contents(self, schema):
-        table = "bill" if schema == BILLS else "t"
+        table = "bill" if BILLS in schema else "t"
         return self.db.execute(f"select * from {table} order by 1").fetchall()
 
 
@@ -145,13 +145,15 @@ def judge(step, ours, theirs):
         assert ours == (Error(step.sealite) if isinstance(step.sealite, str) else step.sealite), (
             step
         )
-    elif not (isinstance(ours, Error) and ours.sqlstate in step.may_refuse.split()):
-        assert ours == theirs, step
+    elif step.may_give is None or ours != step.may_give:
+        assert ours in [theirs, *map(Error, step.may_refuse.split())], step
 
 
 def compare(job, ours, theirs):
     for step, our_runs, their_runs in zip(job.steps, ours, theirs, strict=True):
-        for our_answer, their_answer in zip(our_runs, their_runs, strict=True):
+        for run, (our_answer, their_answer) in enumerate(zip(our_runs, their_runs, strict=True)):
+            if step.outdated and run == 0 and our_answer == their_answer == Error("0A000"):
+                continue
             judge(step, our_answer, their_answer)
 
 
