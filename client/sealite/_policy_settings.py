@@ -17,7 +17,7 @@ _DEPENDENT = (("product_id", "mrsigner"), ("min_svn", "mrsigner"), ("pccs_root",
 def read_policy(profile: Settings) -> Policy:
     settings = profile.table("attestation", _KNOWN)
     _check_combination(settings)
-    values: dict[str, Any] = {key: settings.path(key) for key in _PATHS if key in settings}
+    values: dict[str, Any] = {key: settings.file(key) for key in _PATHS if key in settings}
     values |= {key: tuple(settings.texts(key)) for key in _LISTS if key in settings}
     for status in values.get("tcb_statuses", ()):
         if status not in TCB_STATUSES:

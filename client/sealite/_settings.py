@@ -3,6 +3,7 @@
 import difflib
 import io
 import json
+import os
 import re
 import tomllib
 import unicodedata
@@ -25,6 +26,10 @@ _KINDS = {
 def read_file(path: Path, what: str) -> bytes:
     try:
         return path.read_bytes()
+    except IsADirectoryError:
+        raise ConfigurationError(
+            f"the {what} {path.absolute()} is a directory; name the file itself"
+        ) from None
     except OSError as error:
         raise ConfigurationError(f"cannot read the {what} {path}: {error.strerror}") from None
 
@@ -96,7 +101,19 @@ class Settings:
 
     def path(self, key: str) -> Path:
         """Relative to the file that holds the setting, so that a directory can be moved whole."""
-        return self._path.absolute().parent / self.text(key)
+        text = self.text(key)
+        if not text.strip():
+            raise self.error(key, "is empty; give the path of a file")
+        if "\0" in text:
+            raise self.error(key, "has a NUL, which no path can; remove it")
+        return self._path.absolute().parent / text
+
+    def file(self, key: str) -> Path:
+        """A path whose file need not be there yet. Whoever reads it reports that."""
+        path = self.path(key)
+        if os.path.isdir(path):  # noqa: PTH112, since Path.is_dir raises for want of permission.
+            raise self.error(key, f"names the directory {path}; name the file itself")
+        return path
 
     def hex(self, key: str, size: int) -> bytes:
         return self._unhex(key, self.text(key), size)

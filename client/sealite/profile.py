@@ -128,8 +128,10 @@ def _read_next_build(settings: Settings, policy: Policy) -> bytes | None:
 
 def _read_identity(profile: Settings) -> Identity:
     settings = profile.table("identity", ("certificate", "key", "recovery_key"))
+    # Only an owner's commands read the recovery key, so no fault in it stops an application.
+    recovers = "recovery_key" in settings and settings.text("recovery_key").strip()
     return Identity(
-        certificate=settings.path("certificate"),
-        key=settings.path("key"),
-        recovery_key=settings.path("recovery_key") if "recovery_key" in settings else None,
+        certificate=settings.file("certificate"),
+        key=settings.file("key"),
+        recovery_key=settings.path("recovery_key") if recovers else None,
     )

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from sealite import ConfigurationError, Profile
+from sealite.keys import load_recovery_key
 from sealite.policy import SignerPolicy
 
 MRENCLAVE = f'mrenclave = ["{"CD" * 32}"]'
@@ -104,6 +105,14 @@ def test_a_signer_and_a_service_survive_saving(file, source):
         (COLLATERAL, 'pccs = "file:///etc"', "pccs must be a URL"),
         (COLLATERAL, 'pccs = "https://a:port"', "pccs must be a URL"),
         (COLLATERAL, 'pccs = "https://user:secret@a"', "pccs must be a URL"),
+        ("keys/zoë.crt", "", "identity.certificate is empty; give the path of a file"),
+        ("/keys/zoë.key", " ", "identity.key is empty"),
+        ("collateral.json", "", "attestation.collateral is empty"),
+        (COLLATERAL, f'{COLLATERAL}\ndevelopment_root = ""', "development_root is empty"),
+        (COLLATERAL, 'pccs = "https://a"\npccs_root = ""', "pccs_root is empty"),
+        ("keys/zoë.crt", "a\\u0000", "identity.certificate has a NUL"),
+        ("keys/zoë.crt", ".", "identity.certificate names the directory .*; name the file"),
+        ("collateral.json", "/", "attestation.collateral names the directory"),
         (":5433", "", "address must be HOST:PORT"),
         (":5433", ":65536", "address must be HOST:PORT"),
         ("db.example", "/run/socket", "address must be HOST:PORT"),
@@ -131,3 +140,19 @@ def test_a_missing_or_undecodable_file_is_named(file):
     file.write_text(TEXT, encoding="cp1252")
     with pytest.raises(ConfigurationError, match="line 5 is not UTF-8"):
         Profile.load(file)
+
+
+@pytest.mark.parametrize(
+    ("path", "complaint"),
+    [("", "set identity.recovery_key"), (".", "recovery key .* is a directory; name the file")],
+)
+def test_a_wrong_recovery_key_matters_only_where_it_is_needed(file, path, complaint):
+    file.write_text(TEXT.replace("[identity]", f'[identity]\nrecovery_key = "{path}"'))
+    identity = Profile.load(file).identity
+    with pytest.raises(ConfigurationError, match=complaint):
+        load_recovery_key(identity)
+
+
+def test_a_directory_is_no_profile(file):
+    with pytest.raises(ConfigurationError, match=r"the profile .* is a directory; name the file"):
+        Profile.load(file.parent)

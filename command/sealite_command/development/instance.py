@@ -90,7 +90,7 @@ class Instance:
         settings = Settings.load(self._settings_file, "settings", ("counter", "service"))
         if "service" in settings:
             return parse_counter(settings.text("service"))
-        return settings.path("counter") if "counter" in settings else self.directory / "counter"
+        return settings.file("counter") if "counter" in settings else self.directory / "counter"
 
     def storage(self, counter: Counter) -> Storage:
         return Storage(self.directory / "data", counter if isinstance(counter, Path) else None)
