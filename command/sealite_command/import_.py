@@ -8,7 +8,7 @@ from sealite_command.options import Commands, add_profile_option, chosen_profile
 from sealite_command.progress import progress_bar
 from sealite_command.signals import unwind_on_termination
 
-_CSV_OPTIONS = ("table", "delimiter", "decimal", "skip", "header")
+_CSV_OPTIONS = ("table", "delimiter", "decimal", "skip", "header", "quoting")
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -40,6 +40,11 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     csv.add_argument("--skip", metavar="N", type=int, help="ignore the first N lines, as a title")
     csv.add_argument(
         "--no-header", dest="header", action="store_false", help="the first row is data"
+    )
+    csv.add_argument(
+        "--quoting",
+        action=argparse.BooleanOptionalAction,
+        help='whether " can enclose a field (default: yes, unless it joins likely rows)',
     )
     return parser
 

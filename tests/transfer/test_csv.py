@@ -221,6 +221,10 @@ MISTAKES = {
     "long-row": ("a,b\n1,2\n1,2,3,4,5\n1,2\n", "line 3 has 5 fields"),
     "open-quote": (f'a,b\n1,2\n3,"x\n{FILLER}', "line 3 has a quote that is not closed"),
     "stray-quote": ('a,b\n1,"x"y\n', "line 2 has a quote that is not closed"),
+    "quote-then-text": ('a\tb\n1\t"Big" sale\n', "line 2 has a quote .* --no-quoting"),
+    "quote-over-columns": ('a\tb\tc\n1\t"x\ty"\n', "line 2 has 2 fields.* --no-quoting"),
+    "nul": ("a,b\n1,2\n3,x\0y\n", "line 3 has a NUL character(?!.*encoding)"),
+    "bad-byte-after-a-bom": (b"\xef\xbb\xbfa,b\n1,\xe9\n", "line 2 is not text(?!.*--encoding)"),
     "two-delimiters": ("a;b,c\n1;2,5\n", "line 1 could be split at ',' or at ';'.*--delimiter"),
     "thousands": ("a;b\n1;12\n2;1.234\n", "line 3 has 1.234 in b, .* --decimal"),
     "twice": ("a,b,A\n1,2,3\n", "line 1 names the column 'A' twice"),
@@ -236,3 +240,65 @@ def test_a_mistake_is_named_and_changes_nothing(server, load, mistake):
     with pytest.raises(sealite.DataError, match=f"t.csv:? {complaint}"):
         load(content)
     assert server.sql("select * from sqlite_schema") == []
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"a,b\n1,x\0y\n", "line 2 has a NUL character(?!.*encoding)"),
+        (b"a,b\n1,\x81\n", "line 2 is not text in windows-1252; name another"),
+        (CLEAN.encode("utf-16"), "line 1 has a NUL .* --encoding utf-16"),
+    ],
+    ids=["nul", "bad-byte", "utf-16"],
+)
+def test_advice_that_was_followed_is_not_given_again(load, content, complaint):
+    with pytest.raises(sealite.DataError, match=complaint):
+        load(content, encoding="windows-1252")
+
+
+SALE = [(1, '"Big sale'), (2, "plain"), (3, 'nail 5"')]
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"], ids=repr)
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"], ids=repr)
+@pytest.mark.parametrize("header", [True, False])
+def test_a_stray_quote_swallows_no_rows(server, load, delimiter, newline, header):
+    content = "".join(f"{a}{delimiter}{b}{newline}" for a, b in [("id", "name")] * header + SALE)
+    complaint = f'line {1 + header} has a quote \\("\\) .* line {3 + header}.* --no-quoting'
+    with pytest.raises(sealite.DataError, match=complaint):
+        load(content, header=header)
+    assert load(content, header=header, quoting=False).rows == 3
+    assert server.sql("select * from t") == SALE
+    assert load(content, header=header, quoting=True, table="u").rows == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('1\t"Big sale\n2\tplain\n3\tnail 5"\n', 1),
+        ('a\tb\n"Big sale\tx\n\nnail 5"\ty\n', 2),
+        (f'a,b\n{FILLER}1,"Big sale\n{FILLER}3,nail 5"\n{FILLER}', 20002),
+    ],
+    ids=["in-the-header", "no-numbers", "across-blocks"],
+)
+def test_wherever_it_is(load, content, line):
+    with pytest.raises(sealite.DataError, match=f"line {line} has a quote .* --no-quoting"):
+        load(content)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", ";"], ids=repr)
+def test_real_line_ends_in_quotes_are_kept(server, load, delimiter):
+    texts = ["two\nlines", f"12 Main St\nBath{delimiter} UK", f'"a"\n2{delimiter}b', "\n\n"]
+    rows = list(enumerate(texts))
+    load(written([("id", "text"), *rows], delimiter=delimiter))
+    assert server.sql("select * from t") == rows
+
+
+@pytest.mark.parametrize(
+    "content", ['a,b\nx,"Big sale\ny,nail 5"\n', 'a\n"Big sale\nnail 5"\n'], ids=["two", "one"]
+)
+def test_where_they_are_likelier_than_a_stray_quote_that_is_said(load, content):
+    report = load(content)
+    assert report.rows == 1
+    assert ["line 2" in note and "--no-quoting" in note for note in report.notes] == [True]
+    assert load(content, quoting=False, table="u").rows == 2

@@ -26,7 +26,7 @@ class _Load:
         self._options = options
         self._layout = read_layout(text, options)
         # Where semicolons separate the fields, points often separate the thousands.
-        points_may_group = self._layout.delimiter == ";" and not options.decimal
+        points_may_group = self._layout.dialect.delimiter == ";" and not options.decimal
         self._columns = [
             Column(name, options.decimal, points_may_group) for name in self._layout.names
         ]
@@ -41,8 +41,10 @@ class _Load:
             self._fill_existing(dict(declared))
         else:
             self._fill_new()
-        if self._layout.spaced:
+        if self._layout.dialect.spaced:
             self._report.notes.append(f"{self._text.name}: dropped the spaces after each delimiter")
+        if self._rows.doubt:
+            self._report.notes.append(self._rows.doubt)
         if blank := self._rows.blank_rows:
             rows = "row" if blank == 1 else "rows"
             self._report.notes.append(f"{self._text.name}: skipped {blank} blank {rows}")
@@ -116,7 +118,7 @@ class _Load:
 
     def _copy(self, numeric: Sequence[bool], blocks: Iterator[str]) -> None:
         names = [quote_name(column.name) for column in self._columns]
-        options = ["FORMAT csv", f"DELIMITER {quote_text(self._layout.delimiter)}"]
+        options = ["FORMAT csv", f"DELIMITER {quote_text(self._layout.dialect.delimiter)}"]
         for option, wanted in ("FORCE_NULL", True), ("FORCE_NOT_NULL", False):
             if chosen := [name for name, n in zip(names, numeric, strict=True) if n == wanted]:
                 options.append(f"{option} ({','.join(chosen)})")

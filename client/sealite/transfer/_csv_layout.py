@@ -5,10 +5,11 @@ import io
 import itertools
 import re
 import statistics
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from sealite.errors import DataError, ProgrammingError
+from sealite.transfer._csv_quotes import IF_QUOTES_ARE_TEXT, NO_VALUE, review_quotes
 from sealite.transfer._csv_types import Column
 from sealite.transfer._target import fold
 from sealite.transfer._text import Text
@@ -17,7 +18,6 @@ _DELIMITERS = ",;\t|"
 _SAMPLE_RECORDS = 50
 _MAX_FIELD_CHARACTERS = 64_000_000  # Or one open quote could draw a whole file into memory.
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
-_NO_VALUE = re.compile(r"|#.+|n/?a|nan|null|-+", re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 """The line that it starts on, and its fields."""
@@ -34,6 +34,9 @@ class CsvOptions:
     skip: int = 0
     """How many lines at the top are not part of the table."""
     header: bool = True
+    quoting: bool | None = None
+    """Whether `"` can enclose a field. By default it can, unless that would join lines that look
+    like rows, which is an error."""
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and not re.fullmatch(
@@ -49,10 +52,29 @@ class CsvOptions:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
-    spaced: bool
+    quoting: bool | None
+    """As in CsvOptions."""
+    spaced: bool = False
     """Whether a space follows each delimiter, and is no part of the value."""
+
+    def records(self, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[list[str], int]]:
+        """The fields of each, and how many lines have been read by its end."""
+        csv.field_size_limit(_MAX_FIELD_CHARACTERS)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_NONE if self.quoting is False else csv.QUOTE_MINIMAL,
+            skipinitialspace=self.spaced,
+            strict=strict,
+        )
+        return ((fields, reader.line_num) for fields in reader)
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
     names: list[str]
     first_line: int
     """Of the header, or of the first row if there is none."""
@@ -65,23 +87,23 @@ def is_blank(fields: list[str]) -> bool:
     return not any(map(str.strip, fields))
 
 
-def read_records(text: Text, block: str, line: int, delimiter: str, spaced: bool) -> list[Record]:
+def read_records(text: Text, block: str, line: int, dialect: Dialect) -> list[Record]:
     """Those that start in `block`, which starts on `line`. The last may go on in `text`."""
-    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
     lines = list(io.StringIO(block, newline=""))
     source = itertools.chain(lines, iter(text.read_line, ""))
-    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = dialect.records(source, strict=True)
     records = []
     done = 0
     try:
         while done < len(lines):
-            records.append((line + done, next(reader)))
-            done = reader.line_num
+            fields, read = next(reader)
+            records.append((line + done, fields))
+            done = read
     except csv.Error as error:
         raise text.error(
             line + done,
             f"has a quote that is not closed where its field ends ({error}); "
-            'close it, and write a quote inside a field as ""',
+            f'close it, and write a quote inside a field as "". {IF_QUOTES_ARE_TEXT}',
         ) from None
     return records
 
@@ -93,40 +115,42 @@ def read_layout(text: Text, options: CsvOptions) -> Layout:
     start = max(options.skip, bool(hint)) + 1
     text.rewind(start)
     block = text.read_block()
-    delimiter = delimiter or _choose_delimiter(text, block, start)
+    delimiter = delimiter or _choose_delimiter(text, block, start, options.quoting)
+    dialect = Dialect(delimiter, options.quoting)
 
-    sample = list(_sample(block, start, delimiter))
+    sample = list(_sample(block, start, dialect))
     if not sample:
-        read_records(text, block, start, delimiter, False)  # A bad quote may be why.
+        read_records(text, block, start, dialect)  # A bad quote may be why.
         raise DataError(f"{text.name} has no rows from line {start} on")
     line, fields = sample[0]
     if not options.header:
-        return Layout(delimiter, False, _numbered([""] * len(fields)), line, line)
+        return Layout(dialect, _numbered([""] * len(fields)), line, line)
     _check_not_title(text, sample)
     spaced = len(fields) > 1 and all(field.startswith(" ") for field in fields[1:])
     text.rewind(line)
-    [(_, fields)] = read_records(text, text.read_line(), line, delimiter, spaced)
+    dialect = replace(dialect, spaced=spaced)
+    [(_, fields)] = read_records(text, text.read_line(), line, dialect)
+    if options.quoting is None:
+        review_quotes(text, line, fields, delimiter)
     other = sample[1][0] if _may_be_title(sample, spaced) else None
-    return Layout(delimiter, spaced, _names(text, line, fields), line, text.line, other)
+    return Layout(dialect, _names(text, line, fields), line, text.line, other)
 
 
-def _sample(block: str, start: int, delimiter: str) -> Iterator[Record]:
+def _sample(block: str, start: int, dialect: Dialect) -> Iterator[Record]:
     """The first records that are not blank. This is lenient, since the delimiter may be wrong."""
-    csv.field_size_limit(_MAX_FIELD_CHARACTERS)
-    reader = csv.reader(io.StringIO(block, newline=""), delimiter=delimiter)
     line, count = start, 0
-    for fields in reader:
+    for fields, read in dialect.records(io.StringIO(block, newline=""), strict=False):
         if not is_blank(fields) and count < _SAMPLE_RECORDS:
             count += 1
             yield line, fields
-        line = start + reader.line_num
+        line = start + read
 
 
-def _choose_delimiter(text: Text, block: str, start: int) -> str:
+def _choose_delimiter(text: Text, block: str, start: int, quoting: bool | None) -> str:
     samples = {
         mark: [
             (line, len(fields))
-            for line, fields in _sample(block, start, mark)
+            for line, fields in _sample(block, start, Dialect(mark, quoting))
             if "".join(fields).strip(f" {_DELIMITERS}")
         ]
         for mark in _DELIMITERS
@@ -176,7 +200,7 @@ def _may_be_title(sample: list[Record], spaced: bool) -> bool:
         return False
     (first_line, first), (second_line, second), (third_line, third) = sample[:3]
     second = second[: len(first)]
-    if any(_NO_VALUE.fullmatch(field.strip()) or Column.is_number(field) for field in second):
+    if any(NO_VALUE.fullmatch(field.strip()) or Column.is_number(field) for field in second):
         return False
     return (
         second_line - first_line > third_line - second_line

@@ -4,6 +4,7 @@ import codecs
 import io
 import json
 import os
+import re
 from typing import BinaryIO
 
 from sealite.admin import Progress
@@ -11,9 +12,10 @@ from sealite.errors import DataError, OperationalError, ProgrammingError
 
 BLOCK_CHARACTERS = 1 << 16
 
-# A decoder's error does not say which line it is in. A NUL, which no text has, marks the place.
-_AS_NUL = "sealite.nul"
-codecs.register_error(_AS_NUL, lambda error: ("\0", getattr(error, "end", 0)))
+# A decoder's error does not say which line it is in. Half a surrogate pair marks the place.
+_MARKING, _UNDECODED = "sealite.mark", "\udc00"
+codecs.register_error(_MARKING, lambda error: (_UNDECODED, getattr(error, "end", 0)))
+_UTF_16 = re.compile(r"\0[^\0]\0[^\0]\0")  # As it looks in an encoding of single bytes.
 
 
 def count_lines(text: str) -> int:
@@ -35,8 +37,14 @@ class Text:
         start = file.read(4)
         named = None if start.startswith(codecs.BOM_UTF8) else encoding
         self._encoding = named or json.detect_encoding(start)
+        if named:
+            self._remedy = "name another --encoding, or mend the line"
+        elif self._encoding == "utf-8":
+            self._remedy = "name the file's encoding, as in --encoding windows-1252"
+        else:
+            self._remedy = "the file starts in that encoding, so mend the line"
         try:
-            self._reader = io.TextIOWrapper(file, self._encoding, _AS_NUL, newline="")
+            self._reader = io.TextIOWrapper(file, self._encoding, _MARKING, newline="")
         except LookupError:
             raise ProgrammingError(
                 f"{encoding} is not an encoding; try utf-8, utf-16 or windows-1252"
@@ -58,6 +66,12 @@ class Text:
         self._on_progress(self._file.tell(), self._size)
         return block
 
+    def contains(self, phrase: str) -> bool:
+        """Looks through the whole file, and rewinds it. The phrase is within one line."""
+        found = any(phrase in block for block in iter(lambda: self._read(BLOCK_CHARACTERS), ""))
+        self.rewind()
+        return found
+
     def place(self, line: int) -> str:
         return f"{self.name}: line {line}"
 
@@ -70,15 +84,23 @@ class Text:
         except OSError as error:  # During an upload, it would pass for a lost connection.
             raise OperationalError(f"cannot read {self.name}: {error.strerror}") from None
         except UnicodeError:  # UTF-16 without its byte order mark
-            text = "\0"
-        if "\0" in text:
-            raise self.error(
-                self.line + count_lines(text[: text.index("\0")]),
-                f"is not text in {self._encoding.removesuffix('-sig')}, or has a NUL; "
-                "name the file's encoding, as in --encoding windows-1252",
-            )
+            text = _UNDECODED
+        self._check(text)
         if self.line == 1:
             text = text.removeprefix("\ufeff")
         # The last line counts even without its end, so that rewinding to the next one passes it.
         self.line += count_lines(text) + (text[-1:] not in "\r\n")
         return text
+
+    def _check(self, text: str) -> None:
+        if (at := text.find("\0")) >= 0:
+            problem = (
+                "has a NUL beside each letter, as UTF-16 has; pass --encoding utf-16"
+                if _UTF_16.search(text)
+                else "has a NUL character, which cannot be imported as text; remove it"
+            )
+        elif (at := text.find(_UNDECODED)) >= 0:
+            problem = f"is not text in {self._encoding.removesuffix('-sig')}; {self._remedy}"
+        else:
+            return
+        raise self.error(self.line + count_lines(text[:at]), problem)
