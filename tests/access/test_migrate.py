@@ -214,3 +214,12 @@ def test_a_procedure_that_it_calls_stays_unseen(server, deploy):
     with contextlib.closing(deploy.execute("begin")):
         assert deploy.execute("call hidden()").fetchall() == [(4712,)]
         assert "4711" not in repr(deploy.execute("select sql from sqlite_stmt").fetchall())
+
+
+@pytest.mark.every_mode(ordinary=False)
+def test_it_migrates_an_oblivious_database(native_instance, connect):
+    db = connect(add_user(native_instance, "deploy", "migrate"))
+    db.executescript(";".join((FAMILY, *REBUILD)))
+    with pytest.raises(sealite.DatabaseError, match="names sqlite_schema"):
+        db.execute(trigger("delete from sqlite_schema"))
+    assert native_instance.sql("select rowid from search('ada')") == [(1,)]

@@ -1,9 +1,12 @@
 """Importing a dump or any other SQL script, inside one transaction whatever it says."""
 
+import contextlib
 import itertools
 import re
+import sqlite3
 from collections.abc import Iterable
 
+from sealite.transfer._dumps import DumpedTables
 from sealite.transfer._report import Report
 from sealite.transfer._statements import Statement, read_statements
 from sealite.transfer._target import Target
@@ -23,11 +26,17 @@ _LEFT_OUT = re.compile(
     r"((begin( deferred| immediate| exclusive)?|commit|end)( transaction( \w+)?)?"
     r"|vacuum( main)?|pragma (\w+ \. )?\w+( = \w+| \( \w+ \))?)( ;)?"
 )
+_CREATE_SEQUENCES = "CREATE TABLE IF NOT EXISTS sqlite_sequence(name,seq);"
 _CLEAR_SEQUENCES = re.compile(r'DELETE FROM "?sqlite_sequence"?;')
 
 
 def load_script(target: Target, text: Text) -> Report:
-    script = _Script(target, text)
+    with contextlib.closing(sqlite3.connect("")) as staging:  # It has no file until it is large.
+        script = _Script(target, text, DumpedTables(target, text, staging))
+        return _run(script, target, text)
+
+
+def _run(script: "_Script", target: Target, text: Text) -> Report:
     statements = read_statements(text)
     opening: list[Statement] = []
     for statement in statements:
@@ -42,14 +51,15 @@ def load_script(target: Target, text: Text) -> Report:
 
 
 class _Script:
-    def __init__(self, target: Target, text: Text) -> None:
+    def __init__(self, target: Target, text: Text, dumped: DumpedTables) -> None:
         self._target = target
+        self._dumped = dumped
         self._text = text
         self._report = Report()
         self._begin_line: int | None = None
         """Of the script's own transaction, while that is open."""
         self._creates = False
-        self._writes_schema = False
+        self._writes_schema = dumped.writes_schema
         self._other_sequences = ""
 
     def run(self, statements: Iterable[Statement]) -> Report:
@@ -57,14 +67,17 @@ class _Script:
             rows = self._target.query("SELECT quote(name || ' ' || seq) FROM sqlite_sequence")
             self._other_sequences = ",".join(literal for (literal,) in rows)
         for statement in statements:
-            if sql := self._adapt(statement):
+            if self._dumped.take(statement):
+                self._creates = True
+            elif sql := self._adapt(statement):
                 self._target.run(sql, self._text.place(statement.line))
         self._report.rows = self._target.total_changes
         if self._begin_line:
             raise self._text.error(
                 self._begin_line, "has a BEGIN without a COMMIT; the file may be cut short"
             )
-        if self._writes_schema:
+        self._dumped.finish(self._report)
+        if self._writes_schema and self._target.may_write_schema():
             self._target.reload_schema(f"{self._text.name}: a virtual table's name may be taken")
         return self._report
 
@@ -101,6 +114,8 @@ class _Script:
                 return None
             case "pragma":
                 self._writes_schema |= _pragma(statement) == "writable_schema"
+            case "create" if statement.sql == _CREATE_SEQUENCES and self._has_sequences():
+                return None  # Only an owner may use that name, even to no effect.
             case "create":
                 self._creates = True
             case "delete" if self._creates and _CLEAR_SEQUENCES.fullmatch(statement.sql):

@@ -2,27 +2,20 @@
 
 import itertools
 import sqlite3
-import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sealite.admin import Progress
 from sealite.errors import DataError, OperationalError
 from sealite.transfer._report import Report
-from sealite.transfer._sqlite_source import open_snapshot
+from sealite.transfer._sqlite_source import encoded_rows, open_snapshot
 from sealite.transfer._target import Row, Target, fold, quote_name, quote_text
+from sealite.transfer._virtual import VirtualTable, rebuild
 
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _HEADER_FIELDS = ("user_version", "application_id")
 _ROWS_PER_PROGRESS = 1024
-_ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
-    type(None): lambda _: None,
-    int: lambda value: struct.pack("!Bq", 1, value),
-    float: lambda value: struct.pack("!Bd", 2, value),
-    bytearray: b"\3".__add__,
-    bytes: b"\4".__add__,
-}
 
 
 class _Object(NamedTuple):
@@ -52,6 +45,15 @@ class _Copy:
         self._on_progress = on_progress
         self._report = Report()
         self._schema = self._read_schema()
+        self._virtual = [VirtualTable(t.name, t.sql) for t in self._objects("virtual table")]
+        self._rebuilds = bool(self._virtual) and not target.may_write_schema()
+        if self._rebuilds:
+            shadows = {name for table in self._virtual for name in table.shadows}
+            self._schema = [
+                entry
+                for entry in self._schema
+                if entry.kind != "table" or fold(entry.name) not in shadows
+            ]
 
     def run(self) -> Report:
         self._check_names()
@@ -65,7 +67,10 @@ class _Copy:
             rows = self._counted(self._rows(table, columns), total)
             self._target.insert(table.name, columns, rows, self._place(table))
         self._copy_sequences()
-        self._declare_virtual_tables()
+        if self._rebuilds:
+            rebuild(self._virtual, self._source, self._target, self._name, self._report)
+        else:
+            self._declare_virtual_tables()
         # An index is built faster than it is kept up, and a trigger must not see the load.
         for entry in itertools.chain(*map(self._objects, ("index", "view", "trigger"))):
             self._target.run(entry.sql, self._place(entry))
@@ -124,13 +129,9 @@ class _Copy:
         return rowid + columns
 
     def _rows(self, table: _Object, columns: list[str]) -> Iterator[Row]:
-        return self._encoded(
-            f"SELECT {','.join(columns)} FROM {quote_name(table.name)} NOT INDEXED"
+        return encoded_rows(
+            self._source, f"SELECT {','.join(columns)} FROM {quote_name(table.name)} NOT INDEXED"
         )
-
-    def _encoded(self, query: str) -> Iterator[Row]:
-        for row in self._source.execute(query):
-            yield [_ENCODERS[type(value)](value) for value in row]
 
     def _counted(self, rows: Iterator[Row], total: int) -> Iterator[Row]:
         for row in rows:
@@ -146,27 +147,24 @@ class _Copy:
         if there and self._has("sqlite_sequence"):
             ours = f"FROM sqlite_sequence WHERE name IN ({self._table_names()})"
             self._target.run(f"DELETE {ours}", self._name)
-            rows = self._encoded(f"SELECT name, seq {ours}")
+            rows = encoded_rows(self._source, f"SELECT name, seq {ours}")
             self._target.insert("sqlite_sequence", ("name", "seq"), rows, self._name)
 
     def _copy_statistics(self) -> None:
         if self._has("sqlite_stat1"):
             self._target.run("ANALYZE sqlite_schema", self._name)  # Creates the table.
-            rows = self._encoded(
-                f"SELECT tbl, idx, stat FROM sqlite_stat1 WHERE tbl IN ({self._table_names()})"
+            rows = encoded_rows(
+                self._source,
+                f"SELECT tbl, idx, stat FROM sqlite_stat1 WHERE tbl IN ({self._table_names()})",
             )
             self._target.insert("sqlite_stat1", ("tbl", "idx", "stat"), rows, self._name)
 
     def _declare_virtual_tables(self) -> None:
-        """As VACUUM does. The tables that hold their data have been copied like any other."""
         tables = self._objects("virtual table")
         if not tables:
             return
-        self._target.run("PRAGMA writable_schema = ON", self._name)
         for table in tables:
-            name, sql = quote_text(table.name), quote_text(table.sql)
-            entry = f"INSERT INTO sqlite_schema VALUES ('table', {name}, {name}, 0, {sql})"
-            self._target.run(entry, self._place(table))
+            self._target.declare_virtual_table(table.name, table.sql, self._place(table))
         self._target.reload_schema(self._name)
         self._target.flush()
         for table in tables:

@@ -3,16 +3,32 @@
 import contextlib
 import shutil
 import sqlite3
+import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from sealite.errors import DataError, Error, OperationalError
+from sealite.transfer._target import Row
 
 MAGIC = b"SQLite format 3\0"
 _READ_VERSION_OFFSET = 19
 _WAL_VERSION = b"\2"
 _PARTS = ("", "-wal", "-journal")
+_ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
+    type(None): lambda _: None,
+    int: lambda value: struct.pack("!Bq", 1, value),
+    float: lambda value: struct.pack("!Bd", 2, value),
+    bytearray: b"\3".__add__,
+    bytes: b"\4".__add__,
+}
+
+
+def encoded_rows(source: sqlite3.Connection, query: str) -> Iterator[Row]:
+    """`source` gives text as a bytearray."""
+    for row in source.execute(query):
+        yield [_ENCODERS[type(value)](value) for value in row]
 
 
 @contextlib.contextmanager

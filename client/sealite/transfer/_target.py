@@ -87,6 +87,20 @@ class Target:
         self.flush()
         return self._session.exchange(_messages.query(sql), upload=pieces).error
 
+    def may_write_schema(self) -> bool:
+        """Only an owner may write to sqlite_schema, or to a virtual table's shadow tables."""
+        self.query("PRAGMA writable_schema = ON")
+        [(writable,)] = self.query("PRAGMA writable_schema")
+        self.query("PRAGMA writable_schema = OFF")
+        return bool(writable)
+
+    def declare_virtual_table(self, name: str, sql: str, place: str) -> None:
+        """As VACUUM does: its shadow tables are copied like any other. Reload the schema later."""
+        name, sql = quote_text(name), quote_text(sql)
+        self.run("PRAGMA writable_schema = ON", place)
+        self.run(f"INSERT INTO sqlite_schema VALUES ('table', {name}, {name}, 0, {sql})", place)
+        self.run("PRAGMA writable_schema = OFF", place)
+
     def reload_schema(self, place: str) -> None:
         """After a write to sqlite_schema: have every connection read it, and fail if it is bad."""
         [(version,)] = self.query("PRAGMA schema_version")
