@@ -176,6 +176,23 @@ static bool weakens_keys(const char *pragma, const char *value) {
                      (is_one_of(pragma, "foreign_keys") && !is_one_of(value, "1 on yes true")));
 }
 
+/* Why not even an owner may do this, or NULL. */
+static const char *denial_for_all(const sl_access *access, int action, const char *first,
+                                  const char *second, const char *inner) {
+    if (!in_sandbox(action, first, second))
+        return "SQL cannot reach the server's files, code or other sessions";
+    if (action == SQLITE_FUNCTION && access && access->functions && !access->screened.sql &&
+        is_one_of(second, access->functions))
+        return "only a client's own statement may call its functions";
+    if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
+        !may_list_statements(access, inner))
+        return "only a statement that names sqlite_stmt itself may read it";
+    /* SQLite keeps views and triggers from them, but not a full-text table that an owner reads. */
+    if (action == SQLITE_READ && is_one_of(first, RAW_TABLES) && access && !access->screened.sql)
+        return "a virtual table may not read raw pages";
+    return NULL;
+}
+
 int sl_authorize(void *context, int action, const char *first, const char *second,
                  const char *database, const char *inner) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
@@ -186,17 +203,9 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
         screen_again(access);
     if (access && access->stepping && action == SQLITE_SAVEPOINT)
         access->may_tear = true;
-    if (!in_sandbox(action, first, second))
-        return deny(access, "SQL cannot reach the server's files, code or other sessions");
-    if (action == SQLITE_FUNCTION && access && access->functions && !access->screened.sql &&
-        is_one_of(second, access->functions))
-        return deny(access, "only a client's own statement may call its functions");
-    if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
-        !may_list_statements(access, inner))
-        return deny(access, "only a statement that names sqlite_stmt itself may read it");
-    /* SQLite keeps views and triggers from them, but not a full-text table that an owner reads. */
-    if (action == SQLITE_READ && is_one_of(first, RAW_TABLES) && access && !access->screened.sql)
-        return deny(access, "a virtual table may not read raw pages");
+    const char *reason = denial_for_all(access, action, first, second, inner);
+    if (reason)
+        return deny(access, reason);
     if (!access || (access->user->role == SL_ROLE_OWNER && !access->as_definer))
         return SQLITE_OK;
     /* That statement is never run, and tells no more than PRAGMA table_xinfo tells every user. */
