@@ -295,7 +295,9 @@ def test_real_line_ends_in_quotes_are_kept(server, load, delimiter):
 
 
 @pytest.mark.parametrize(
-    "content", ['a,b\nx,"Big sale\ny,nail 5"\n', 'a\n"Big sale\nnail 5"\n'], ids=["two", "one"]
+    "content",
+    ['a,b\nx,"Big sale\ny,nail 5"\n', 'a\n"Big sale\nnail 5"\n', 'a\tb\n1\t"Big\t\n2\tnail 5"\n'],
+    ids=["two-columns", "one-column", "ragged-tabs"],
 )
 def test_where_they_are_likelier_than_a_stray_quote_that_is_said(load, content):
     report = load(content)

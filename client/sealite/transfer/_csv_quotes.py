@@ -19,28 +19,27 @@ def review_quotes(text: Text, line: int, fields: list[str], delimiter: str) -> s
     record = delimiter.join(fields)
     if "\n" not in record and "\r" not in record:
         return None
-    if any('"' in field and count_lines(field) for field in fields):  # It was doubled on purpose.
-        return None
     rows = [row.split(delimiter) for row in _LINE.findall(record)]
-    if len(rows) < 2 or any(len(row) != len(fields) for row in rows):
-        return None
-    numbers = [
-        [Column.is_number(value) for value in column if not NO_VALUE.fullmatch(value.strip())]
-        for column in zip(*rows, strict=True)
-    ]
-    # In a table, a column that is outside the quotes and has a number would have only numbers.
-    plain = [kinds for kinds, field in zip(numbers, fields, strict=True) if not count_lines(field)]
-    uneven = any(any(kinds) and not all(kinds) for kinds in plain)
-    numbered = any(len(kinds) > 1 and all(kinds) for kinds in plain)
-    problem = (
-        f'has a quote (") that closes only on line {line + count_lines(record)}, although each of '
-        "these lines could be a row"
-    )
+    spanning = [field for field in fields if count_lines(field)]
     # Text often has a comma or a semicolon in it, and hardly ever a tab.
-    tabbed = delimiter == "\t" and len(fields) > 1
-    if not uneven and (numbered or tabbed):
-        advice = f"{IF_QUOTES_ARE_TEXT}; if the field has line ends in it, pass --quoting"
-        raise text.error(line, f"{problem}. {advice}")
-    if uneven and not tabbed:
-        return None
-    return f"{text.place(line)} {problem}, and they became one. {IF_QUOTES_ARE_TEXT}"
+    tabbed = delimiter == "\t" and any("\t" in field for field in spanning)
+    problem = f'has a quote (") that closes only on line {line + count_lines(record)}'
+    note = f"{text.place(line)} {problem}, so those lines became one row. {IF_QUOTES_ARE_TEXT}"
+
+    doubles_quotes = any('"' in field for field in spanning)
+    if doubles_quotes or len(rows) < 2 or any(len(row) != len(fields) for row in rows):
+        return note if tabbed else None
+    are_numbers = [
+        [Column.is_number(value) for value in column if not NO_VALUE.fullmatch(value.strip())]
+        for field, column in zip(fields, zip(*rows, strict=True), strict=True)
+        if not count_lines(field)
+    ]
+    if any(any(column) and not all(column) for column in are_numbers):
+        return note if tabbed else None
+    if tabbed or any(len(column) > 1 and all(column) for column in are_numbers):
+        raise text.error(
+            line,
+            f"{problem}, although each of those lines looks like a row. {IF_QUOTES_ARE_TEXT}; "
+            "if the field has line ends in it, pass --quoting",
+        )
+    return note
