@@ -78,10 +78,9 @@ int sl_bind_untyped(sqlite3_stmt *compiled, int index, sl_untyped untyped, sl_re
         return sl_bind_value(compiled, index, type == SL_PG_NUMERIC ? SL_ANY_NUMBER : type, true,
                              value);
 
-    /* lib/pq sends bytes as they are, unless it has been told of a bytea. */
-    if (vague && !untyped.is_string &&
-        (!is_text(value) ||
-         (untyped.type == SL_PG_UNKNOWN && is_ambiguous(compiled, index, value))))
+    /* pgx and lib/pq send bytes as they are, unless they have been told of a bytea. */
+    const bool guesses = untyped.type == SL_PG_UNKNOWN && !untyped.is_string;
+    if ((vague && !is_text(value)) || (guesses && is_ambiguous(compiled, index, value)))
         return SL_AMBIGUOUS_VALUE;
     if (vague || type == SL_PG_TEXT)
         type = untyped.may_be_jdbc_moment ? type_of_jdbc_text(value) : SL_PG_TEXT;

@@ -13,6 +13,7 @@ import sealite
 from support.limited import Limited, refused
 from support.raw_client import GUARDED, NATIVE, POSTGRES, RawClient
 from support.users import define
+from support.wire_client import WireClient
 
 MIB = 1 << 20
 
@@ -200,6 +201,18 @@ def test_a_query_sends_no_wrong_row_and_no_later_one(instance, db, form):
 
     with RawClient(instance.load_profile(), POSTGRES) as client:
         sweep(instance, db, attempt)
+
+
+@pytest.mark.parametrize("instance", ["session_memory"], indirect=True)
+def test_a_lack_of_memory_changes_no_inferred_type(instance):
+    """SQLite passes over unused queries, but the inference does not. Each doubles the columns."""
+    outcomes = set()
+    with contextlib.closing(WireClient(instance.load_profile())) as client:
+        for count in range(8, 18):
+            queries = ", ".join(f"c{n + 1} as (select *, * from c{n})" for n in range(count))
+            answer = client.describe(f"with c0 as (select 1), {queries} select count(*) > $1")
+            outcomes.add(answer.sqlstate or (answer.parameters, answer.columns))
+    assert outcomes == {("int8", "bool"), "53200"}
 
 
 def test_a_refusal_does_not_outlast_its_statement(instance, db):

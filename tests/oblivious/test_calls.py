@@ -13,6 +13,7 @@ from support.audit import AuditTrail
 from support.oblivious import Watched, over_budget
 from support.raw_client import NATIVE, POSTGRES, RawClient, extended
 from support.users import add_user, define
+from support.wire_client import WireClient, bind
 
 ACCESSES, REPLY_BYTES = 12, 4000
 COUNT = "update draws set n = n + 1;"
@@ -193,6 +194,20 @@ def test_a_failed_call_leaves_its_trace(instance, commits, body, cause):
         db.executescript("call traced()")
     assert trail.take() == [("procedures", "call failed", "traced")]
     assert (sizes(), commits()) == ([REPLY_BYTES], 0)
+
+
+def test_the_inference_of_types_makes_no_access(instance):
+    def blocks_read():
+        return sum(call[:2] == ("read", "blocks") for call in instance.recorder.take())
+
+    instance.session().execute("create view names as select id, name from t")
+    with contextlib.closing(WireClient(instance.users["owner"])) as client:
+        client.simple("select 1 from names where id = 1").check()
+        assert blocks_read() > 0
+        sql = "select *, t.id + 1 from t, names where t.id = $1 and names.id = $1"
+        assert client.describe(sql).parameters == "int8"
+        client.send(bind(["1"])).check()
+        assert blocks_read() == 0
 
 
 def test_a_write_whose_commit_fails_sends_no_row(instance):

@@ -158,6 +158,8 @@ def test_a_call_keeps_its_types(server, client, again):
 
 def test_a_failed_call_leaves_nothing_of_its_values_in_the_description(server, client):
     define(server, "peek() AS select iif(id = 1, note, refuse('no')) from bill order by id")
-    assert client.send(parse("call peek()", b"s"), bind([], b"s"), DESCRIBE, RUN).sqlstate == "P0001"
+    assert (
+        client.send(parse("call peek()", b"s"), bind([], b"s"), DESCRIBE, RUN).sqlstate == "P0001"
+    )
     assert client.send(bind([], b"s", [1]), RUN).sqlstate == "0A000"
     assert client.send(describe_statement(b"s")).columns == "text"

@@ -124,7 +124,9 @@ def test_a_user_with_grants_gets_the_types_that_table_xinfo_shows_and_no_more(se
     profile = add_user(server, "clerk", "grants", "insert:made", "select:t.n")
     with contextlib.closing(WireClient(profile)) as clerk:
         assert clerk.simple("select type from pragma_table_xinfo('made')").check().rows
-        assert clerk.describe("insert into made values ($1, $2, $3)").parameters == "int8 bool bytea"
+        assert (
+            clerk.describe("insert into made values ($1, $2, $3)").parameters == "int8 bool bytea"
+        )
         assert clerk.describe("select max(n) from t where n > $1").columns == "int8"
         for sql in ("select * from made", "select n from t where paid = $1", "call pay($1)"):
             assert clerk.untyped(sql, *["1"] * sql.count("$")).sqlstate == "42501"

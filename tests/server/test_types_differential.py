@@ -1,4 +1,4 @@
-"""Random queries give the same rows with untyped text as SQLite gives with the values themselves."""
+"""Random queries give the same rows with untyped text as SQLite gives with the real values."""
 
 import contextlib
 import os
@@ -16,7 +16,10 @@ insert into a values (1, 2, 0.5, 1, '10', x'00'), (2, 10, -1.25, 0, 'true', x'ff
 insert into z values ('2', 1, x'ff', 2.5, 9), ('007', 0, x'00', 0.5, 2);
 """
 # The two tables give the same names different types.
-COLUMNS = {"a": dict(zip("IFBSX", "ifbsx", strict=True)), "z": dict(zip("SBXFI", "ifbsx", strict=True))}
+COLUMNS = {
+    "a": dict(zip("IFBSX", "ifbsx", strict=True)),
+    "z": dict(zip("SBXFI", "ifbsx", strict=True)),
+}
 VALUES = {
     "I": [2, 9, 10, -1],
     "F": [0.5, 2.5, -1.25],

@@ -123,6 +123,13 @@ def test_a_guess_that_could_change_the_answer_is_refused(client, db, style):
     assert run("select id from bill where due = cast($1 as date)", "2024-01-02").sqlstate == "42846"
 
 
+@pytest.mark.usefixtures("bills")
+def test_pgx_s_strings_stay_strings_but_its_bytes_do_not_pass_for_them(client):
+    assert client.describe("select id from bill where note = $1").parameters == "text"
+    assert client.send(bind(["5"], formats=[0]), execute(b"")).rows == [(b"1",)]
+    assert client.send(bind([b"\xff"], formats=[0]), execute(b"")).sqlstate == "42P18"
+
+
 def test_pgjdbc_s_strings_and_dates(client, db):
     db.execute("create table t(paid bool, at timestamp, in_text text, loose, note)")
     types = "varchar unspecified unspecified unspecified varchar"
