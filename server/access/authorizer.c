@@ -159,6 +159,8 @@ static void screen_again(sl_access *access) {
 }
 
 static bool is_outdated(sl_access *access) {
+    if (!access || !access->watched)
+        return false;
     access->outdated |= !sqlite3_stmt_busy(access->stepping) &&
                         sqlite3_stmt_status(access->stepping, SQLITE_STMTSTATUS_REPREPARE, 0) >=
                             access->compilations;
@@ -197,7 +199,7 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
                  const char *database, const char *inner) {
     static const sl_user definer = {.role = SL_ROLE_READ_WRITE}; /* all that a procedure needs */
     sl_access *access = context;
-    if (access && access->watched && is_outdated(access))
+    if (is_outdated(access))
         return SQLITE_DENY;
     if (access && access->stepping && !access->as_definer)
         screen_again(access);

@@ -72,6 +72,7 @@ typedef struct {
     sl_reader formats;
     sl_reader *values;
     bool informed; /* the client goes by a description, as those that ask for binary results do */
+    bool of_libpq; /* whose programs have rows that hold their own spellings of dates and UUIDs */
     bool inferred; /* the statement's inferred types apply */
 } binding;
 
@@ -87,7 +88,8 @@ static sl_untyped untyped_of(const binding *bind, size_t n) {
         /* A client that lists types names those of its numbers. One that chooses formats by a
          * description sends nothing else for text. */
         .is_string = listed || (statement->described && bind->formats.left > 0),
-        .may_be_jdbc_moment = listed && !varchar && !bind->portal->by_values,
+        .keeps_spelling = bind->of_libpq,
+        .may_be_jdbc_moment = listed && !varchar && !bind->of_libpq,
     };
 }
 
@@ -113,8 +115,11 @@ static bool bind_one(sl_session *session, const binding *bind, int index, size_t
     const uint32_t given = sl_given_type(bind->portal->statement, n);
     const bool open = !session->native && sl_is_open_type(given);
     const sl_untyped untyped = open ? untyped_of(bind, n) : (sl_untyped){0};
-    const uint32_t type = open ? untyped.type & SL_TYPE_MASK : given;
     const bool binary = open ? untyped.binary : sl_is_binary(bind->formats, n);
+    uint32_t type = open ? untyped.type & SL_TYPE_MASK : given;
+    if (bind->of_libpq && !binary &&
+        (type == SL_PG_DATE || type == SL_PG_TIME || type == SL_PG_TIMESTAMP))
+        type = SL_PG_TEXT;
     const bool in_hex = !session->native && !binary && type == SL_PG_BYTEA && sl_is_in_hex(value);
     const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
     if (most < SL_VALUE_MAX_BYTES && value.left > (in_hex ? 2 * most + 2 : most + session->native))
@@ -176,6 +181,11 @@ bool sl_bind_parameters(sl_session *session, sl_portal *portal, sl_reader body) 
     if (results.left > 0)
         sl_put_bytes(&portal->formats, results.at, results.left);
     portal->by_values = is_of_libpq(portal);
+    /* A program that gives libpq no types need give it no formats, which node-postgres always does.
+     */
+    bind.of_libpq =
+        portal->by_values || (!statement->described && statement->parameter_types.size == 0 &&
+                              bind.formats.left == 0 && results.left == 2);
     bind.informed = statement->described ||
                     (!portal->by_values && (results.left > 2 || sl_is_binary(results, 0)));
     const bool sound =

@@ -102,14 +102,15 @@ static bool bind_again(sl_session *session, sl_portal *portal) {
 bool sl_step_portal(sl_session *session, sl_portal *portal, int *code) {
     sl_handle *own = &session->own;
     sl_access *access = &own->access;
+    const bool watches = portal->statement && portal->statement->types;
     for (bool checked = false;; checked = true) {
-        access->watched = portal->statement && portal->statement->types;
+        access->watched = watches;
         access->compilations =
             sqlite3_stmt_status(portal->compiled, SQLITE_STMTSTATUS_REPREPARE, 0) + checked;
         *code = sl_step(session, own, portal->compiled);
         const bool outdated = access->outdated;
         access->watched = access->outdated = false;
-        if (!outdated)
+        if (!watches || !outdated)
             return sl_check(session, own, *code);
         /* A writer must read the schema that it will write by, which may not be anchored yet. */
         own->hint.will_write = !sqlite3_stmt_readonly(portal->compiled);

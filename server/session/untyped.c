@@ -82,7 +82,9 @@ int sl_bind_untyped(sqlite3_stmt *compiled, int index, sl_untyped untyped, sl_re
     const bool guesses = untyped.type == SL_PG_UNKNOWN && !untyped.is_string;
     if ((vague && !is_text(value)) || (guesses && is_ambiguous(compiled, index, value)))
         return SL_AMBIGUOUS_VALUE;
-    if (vague || type == SL_PG_TEXT)
+    const bool must_change = sl_is_number(type) ? !(untyped.type & SL_TYPE_LOOSE)
+                                                : type == SL_PG_BYTEA && sl_is_in_hex(value);
+    if (vague || type == SL_PG_TEXT || (untyped.keeps_spelling && !must_change))
         type = untyped.may_be_jdbc_moment ? type_of_jdbc_text(value) : SL_PG_TEXT;
     return bind_text_as(compiled, index, type, untyped, value);
 }

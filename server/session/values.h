@@ -32,6 +32,7 @@ typedef struct {
     bool binary;
     bool informed;           /* the client knows what type a description gives it */
     bool is_string;          /* its text cannot be a driver's spelling of a number or a boolean */
+    bool keeps_spelling;     /* its text is changed only where it would give a wrong answer */
     bool may_be_jdbc_moment; /* pgjdbc gives no type for its dates and timestamps */
 } sl_untyped;
 

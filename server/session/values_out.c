@@ -55,13 +55,14 @@ uint16_t sl_type_of(const char *declared) {
     for (size_t i = 0; i < SL_COUNT(names); i++)
         if (sl_token_is(first, names[i].text))
             return names[i].type;
-    if (names_integer(first))
+    const bool has_int = strcasestr(declared, "INT");
+    if (has_int && names_integer(first))
         return SL_PG_INT8;
     for (size_t i = 0; i < SL_COUNT(affinities); i++)
         if (strcasestr(declared, affinities[i].text))
             return affinities[i].type;
     /* SQLite finds INT in MULTIPOINT and FINGERPRINT too, which may hold anything. */
-    return strcasestr(declared, "INT") ? SL_PG_UNSPECIFIED : SL_PG_UNKNOWN;
+    return has_int ? SL_PG_UNSPECIFIED : SL_PG_UNKNOWN;
 }
 
 uint16_t sl_type_of_kind(int kind) {

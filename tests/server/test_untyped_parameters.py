@@ -151,6 +151,51 @@ def test_psycopg_s_strings_stay_strings_where_nothing_asks_for_more(postgres):
     assert postgres.execute("select %s", [moment]).fetchall() == [(moment,)]
 
 
+def test_psycopg_s_strings_are_numbers_where_sqlite_has_no_affinity(postgres):
+    postgres.execute(
+        """create table t(id integer primary key, n int); create view v as select n from t;
+           create trigger small instead of insert on v when new.n < 10
+           begin insert into t values (1, new.n); end"""
+    )
+    postgres.execute("insert into v values (%s)", ["5"])
+    upsert = "insert into t values (1, 7) on conflict do update set n = n + 1 where excluded.n > %s"
+    postgres.execute(upsert, ["6"])
+    assert postgres.execute("select n from v").fetchall() == [(6,)]
+    postgres.execute("drop view v")
+
+
+SPELLINGS = {
+    "timestamp": "2024-01-02T03:04:05+02:00",
+    "datetime": "2024-01-02",
+    "timestamptz": "2024-01-02 03:04:05+02",
+    "date": "2024-01-02 10:00",
+    "time": "03:04",
+    "uuid": KEY.upper(),
+    "blob": "plain",
+    "numeric": "1.10",
+    "real": "Infinity",
+}
+
+
+def test_libpq_s_programs_store_and_find_their_own_spellings(postgres, db):
+    """The first row is as any earlier version stored it."""
+    values = list(SPELLINGS.values())
+    places = ", ".join(f"${n + 1}" for n in range(len(values)))
+    db.execute(f"create table t({', '.join(f'of_{name} {name}' for name in SPELLINGS)})")
+    db.execute(f"insert into t values ({places.replace('$', '?')})", values)
+    search = (
+        f"select count(*) from t where ({', '.join(f'of_{n}' for n in SPELLINGS)}) = ({places})"
+    )
+    encoded = [value.encode() for value in values]
+    timestamp_given = [1114] + [0] * (len(values) - 1)
+    for count, types in enumerate([None, [0] * len(values), timestamp_given], 2):
+        postgres.pgconn.exec_params(f"insert into t values ({places})".encode(), encoded, types)
+        found = postgres.pgconn.exec_params(search.encode(), encoded, types)
+        assert int(found.get_value(0, 0)) == count
+    postgres.execute("update t set of_blob = %s", ["\\x00ff"])
+    assert db.execute("select distinct of_blob from t").fetchall() == [(b"\0\xff",)]
+
+
 @pytest.mark.usefixtures("bills")
 @pytest.mark.parametrize("cache", [100, 0])
 def test_asyncpg(with_asyncpg, db, cache):

@@ -195,6 +195,8 @@ static sl_term read_name(sl_inference *in, sl_token name) {
     }
     sl_term term = sl_look_up(in, table, name);
     term.name = name;
+    if (sl_token_names(table, "excluded")) /* whose columns have no affinity */
+        term.type &= ~SL_TYPE_LOOSE;
     return term;
 }
 
@@ -294,9 +296,9 @@ static sl_term read_above(sl_inference *in, int precedence) {
         return SL_UNKNOWN_TERM;
     in->depth++;
     sl_term term = read_operand(in);
-    for (;;) {
+    while (!in->failed && !strchr(",);", *in->at.token.text)) {
         const operation *next = find(in->at.token, operators, SL_COUNT(operators));
-        if (!next || next->precedence < precedence || in->failed)
+        if (!next || next->precedence < precedence)
             break;
         term = apply(in, next, sl_infer_take(in), term);
     }

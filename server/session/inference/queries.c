@@ -70,6 +70,26 @@ static void skip_index(sl_inference *in) {
         (void)sl_infer_take(in);
 }
 
+static void read_arguments(sl_inference *in, sl_token function) {
+    const uint32_t type = sl_token_names(function, "generate_series") ? SL_PG_INT8 : SL_PG_TEXT;
+    while (!in->failed && !sl_infer_accept(in, ")")) {
+        sl_require(in, sl_infer_expression(in), type);
+        (void)sl_infer_accept(in, ",");
+    }
+}
+
+/* Reads what follows a table in a join, and returns how many parentheses are still open. */
+static unsigned read_conditions(sl_inference *in, unsigned open) {
+    for (;; open--) {
+        if (sl_infer_accept(in, "on"))
+            sl_require(in, sl_infer_expression(in), SL_PG_BOOL);
+        else if (sl_infer_accept(in, "using"))
+            sl_infer_skip(in);
+        if (open == 0 || !sl_infer_accept(in, ")"))
+            return open;
+    }
+}
+
 /* Puts the tables of a FROM clause into the scope, at `end`. Parentheses around joins do not change
  * what a name means, so they are only counted. */
 static sl_field **read_tables(sl_inference *in, sl_field **end) {
@@ -93,23 +113,14 @@ static sl_field **read_tables(sl_inference *in, sl_field **end) {
         } else {
             table = read_table_name(in);
             called = sl_infer_accept(in, "(");
-            const bool counts = sl_token_names(table.term.name, "generate_series");
-            while (called && !in->failed && !sl_infer_accept(in, ")")) {
-                sl_require(in, sl_infer_expression(in), counts ? SL_PG_INT8 : SL_PG_TEXT);
-                (void)sl_infer_accept(in, ",");
-            }
+            if (called)
+                read_arguments(in, table.term.name);
         }
         table.alias = read_alias(in, table.term.name);
         skip_index(in);
         if (!in->failed)
             end = sl_append_table(in, end, table, called);
-        for (bool more = true; more; open -= more) {
-            if (sl_infer_accept(in, "on"))
-                sl_require(in, sl_infer_expression(in), SL_PG_BOOL);
-            else if (sl_infer_accept(in, "using"))
-                sl_infer_skip(in);
-            more = open > 0 && sl_infer_accept(in, ")");
-        }
+        open = read_conditions(in, open);
     } while (sl_infer_sees(in, JOIN_WORDS));
     return end;
 }

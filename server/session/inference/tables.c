@@ -9,9 +9,9 @@ uint32_t sl_type_of_column(const char *declared) {
     if (!declared || !*declared || sl_token_is(sl_token_of(declared), "any"))
         return SL_PG_UNKNOWN;
     const uint32_t type = sl_type_of(declared);
-    const bool of_text = strcasestr(declared, "char") || strcasestr(declared, "clob") ||
-                         strcasestr(declared, "text");
-    if (!type || type == SL_PG_UNKNOWN || (type == SL_PG_TEXT && !of_text)) /* such as MONEY */
+    const bool foreign = type == SL_PG_TEXT && !strcasestr(declared, "text") &&
+                         !strcasestr(declared, "char") && !strcasestr(declared, "clob");
+    if (!type || type == SL_PG_UNKNOWN || foreign) /* such as MONEY */
         return SL_PG_UNKNOWN | SL_TYPE_LOOSE;
     const bool loose =
         type == SL_PG_TEXT || type == SL_PG_JSON || (sl_is_number(type) && type != SL_PG_BOOL);
@@ -65,8 +65,9 @@ static sl_field **append_probed(sl_inference *in, sl_field **end, const sl_field
     const bool counts = sl_token_names(table->term.name, "generate_series");
     for (int i = 0; i < sqlite3_column_count(all); i++) {
         const char *declared = sqlite3_column_decltype(all, i);
-        const sl_term term = {.type =
-                                  counts && !declared ? SL_PG_INT8 : sl_type_of_column(declared)};
+        sl_term term = {.type = counts && !declared ? SL_PG_INT8 : sl_type_of_column(declared)};
+        if (table->kind != SL_FIELD_STORED && sl_is_number(term.type))
+            term.type &= ~SL_TYPE_LOOSE; /* a view's triggers get values as they are */
         end = sl_append(in, end, (sl_field){.alias = table->alias, .term = term},
                         sqlite3_column_name(all, i));
     }
