@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from dataclasses import replace
 
+import psycopg
 import pytest
 from cryptography.exceptions import InvalidTag
 
@@ -20,6 +21,7 @@ from support.command import run_sealite
 from support.counter_services import counter_service
 from support.deployment import Deployment, sealite_here
 from support.stored_format import ROOT, parse_link
+from support.users import postgres_connection
 
 RULES = CHECKOUT / "examples" / "auction" / "rules.toml"
 PARTIES = ("seller", "alice", "mallory")
@@ -104,6 +106,11 @@ def test_the_host_and_a_bidder_can_neither_read_a_bid_nor_rewind(auction, tmp_pa
     profile = auction.profile("mallory")
     with contextlib.closing(sealite.connect(profile)) as db, refused("only CALL"):
         db.execute("select amount from bids")
+    with postgres_connection(sealite.Profile.load(profile), autocommit=True) as pooled:
+        pooled.execute("set application_name = pool; select version(); reset all; discard all")
+        assert pooled.execute("call my_bid()").fetchall() == [(100,)]
+        with pytest.raises(psycopg.Error, match="only CALL"):
+            pooled.execute("select amount from bids")
     with Admin(profile) as mallory:
         with refused("multi-party"):
             mallory.define_procedure("peek() AS select * from bids")

@@ -8,14 +8,12 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID
 
-PAST_PREPARE_THRESHOLD = 7  # From its sixth run pgjdbc prepares a statement, and asks for binary.
-
 
 @dataclass(frozen=True)
 class Step:
     op: str
     request: dict = field(default_factory=dict)
-    times: int = 1
+    repeats: bool = False
     fails: str | None = None
     """The SQLSTATE that both give."""
     gives: list | None = None
@@ -41,7 +39,7 @@ class Job:
 
 
 def query(sql, *values, **expected):
-    return Step("query", {"sql": sql, "values": values}, PAST_PREPARE_THRESHOLD, **expected)
+    return Step("query", {"sql": sql, "values": values}, repeats=True, **expected)
 
 
 def execute(sql, *values, **expected):

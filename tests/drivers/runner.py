@@ -32,6 +32,7 @@ class Error:
 
 class Runner:
     def __init__(self, command, env):
+        self.program = command[0]
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8", env=env
         )

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import psycopg
 import pytest
 
 import sealite
-from drivers.jobs import BILLS, JOBS
+from drivers.jobs import BEGIN, BILLS, JOBS
 from drivers.runner import Error, Runner
 from support import CHECKOUT, SEALITE
 from support.command import environment, wait_until
@@ -29,6 +30,7 @@ DRIVERS = {
     "node-postgres": lambda: node_program("tests/drivers/node/runner.mjs"),
     "asyncpg": lambda: [sys.executable, Path(__file__).with_name("asyncpg_runner.py")],
 }
+FOR_OLDER_PGJDBC = ("a sum keeps its type", "timestamptz away from UTC", "pools", "variables")
 ENDLESS_WRITE = "insert into bill(id) select count(*) from generate_series(1, 9e18)"
 
 
@@ -123,15 +125,26 @@ def start_runner(command):
     return contextlib.closing(Runner(command, variables))
 
 
-@pytest.fixture(scope="module", params=DRIVERS)
-def runner(request):
-    with start_runner(DRIVERS[request.param]()) as started:
-        yield started
+@pytest.fixture(scope="module")
+def runner_of():
+    """Gives a driver's runner, which is started only once."""
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda driver: stack.enter_context(start_runner(DRIVERS[driver]())))
+
+
+@pytest.fixture
+def runner(runner_of, driver):
+    return runner_of(driver)
 
 
 def answers(runner, job):
     """For each step, the answer to each of its runs."""
-    return [[runner.ask(step.op, **step.request) for _ in range(step.times)] for step in job.steps]
+    # From its sixth run pgjdbc prepares a statement, and asks for binary. Others do so at once.
+    runs = 7 if runner.program == "java" else 2
+    return [
+        [runner.ask(step.op, **step.request) for _ in range(runs if step.repeats else 1)]
+        for step in job.steps
+    ]
 
 
 def judge(step, ours, theirs):
@@ -161,11 +174,18 @@ def run_on(server, runner, job):
     server.start_over(job.schema)
     server.connect(runner, job.zone)
     found = answers(runner, job)
-    server.connect(runner)  # A job that went wrong must not keep its transaction.
+    if BEGIN in job.steps:  # If the job went wrong, it must not keep its transaction.
+        server.connect(runner)
     return found
 
 
-@pytest.mark.parametrize("name", JOBS)
+def cases():
+    for driver, name in itertools.product(DRIVERS, JOBS):
+        usual = driver != "older pgjdbc" or name in FOR_OLDER_PGJDBC
+        yield pytest.param(driver, name, marks=[] if usual else [pytest.mark.long])
+
+
+@pytest.mark.parametrize(("driver", "name"), list(cases()))
 def test_the_same_as_postgres(runner, proxied, postgres, native, name):
     job = JOBS[name]
     compare(job, run_on(proxied, runner, job), run_on(postgres, runner, job))
@@ -173,6 +193,7 @@ def test_the_same_as_postgres(runner, proxied, postgres, native, name):
     assert {sql: native.execute(sql).fetchall() for sql in job.stored} == job.stored
 
 
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_cancelling(runner, proxied, native):
     def has_the_turn():
         try:
@@ -190,6 +211,7 @@ def test_cancelling(runner, proxied, native):
     assert runner.ask("execute", sql="delete from bill") == 4
 
 
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_a_write_in_doubt_is_reported(runner, instance, rerouted, native):
     native.executescript("drop table if exists t; create table t(x)")
     host = Relay(instance.load_profile().port)
@@ -201,6 +223,7 @@ def test_a_write_in_doubt_is_reported(runner, instance, rerouted, native):
     assert native.execute("select x from t").fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize("driver", DRIVERS)
 def test_a_pool_of_a_user_with_no_sql_in_the_oblivious_mode(runner, oblivious_caller):
     oblivious_caller.connect(runner)
     greetings = runner.ask("pool", sql="call greeting($1)", values=["ann"], size=3)
@@ -209,13 +232,10 @@ def test_a_pool_of_a_user_with_no_sql_in_the_oblivious_mode(runner, oblivious_ca
 
 
 @pytest.mark.parametrize("driver", ["pgx", "asyncpg"])
-def test_without_the_proxy(instance, proxied, postgres, driver):
-    command = DRIVERS[driver]()
-    with (
-        start_runner(command) as plain,
-        start_runner([SEALITE, "exec", "--profile", instance.profile, "--", *command]) as direct,
-    ):
+def test_without_the_proxy(instance, proxied, postgres, runner, driver):
+    command = [SEALITE, "exec", "--profile", instance.profile, "--", *DRIVERS[driver]()]
+    with start_runner(command) as direct:
         for job in (JOBS["numbers beside expressions"], JOBS["pools"]):
             proxied.start_over(job.schema)
             assert direct.ask("connect", zone=job.zone) is None
-            compare(job, answers(direct, job), run_on(postgres, plain, job))
+            compare(job, answers(direct, job), run_on(postgres, runner, job))
