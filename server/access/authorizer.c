@@ -58,14 +58,31 @@ static bool may_use_pragma(const sl_user *user, const char *name, bool has_value
            (user->role == SL_ROLE_MIGRATE && is_one_of(name, MIGRATION_PRAGMAS));
 }
 
-static bool may_read(const sl_user *user, const char *table, const char *column) {
+/* Whether a stored table has this name, and this column if one is named. It only looks at the
+ * schema that SQLite has in memory. A failure counts as yes. */
+static bool is_stored(const sl_access *access, const char *table, const char *column) {
+    return sqlite3_table_column_metadata(access->db, "main", table, column, NULL, NULL, NULL, NULL,
+                                         NULL) != SQLITE_ERROR;
+}
+
+/* SQLite gives an empty name if a statement reads no column, which any grant on the table allows.
+ * But a column can have that name too. */
+static const char *column_of(const sl_access *access, const char *table, const char *column) {
+    return column && !*column && is_stored(access, table, column) ? NULL : column;
+}
+
+static bool may_read(const sl_access *access, const sl_user *user, const char *table,
+                     const char *column) {
     if (is_one_of(table, RAW_TABLES))
         return false;
+    if (sl_user_reads_all(user) || is_one_of(table, SCHEMA_TABLES))
+        return true;
     const size_t prefix = strlen(PRAGMA_FUNCTION);
-    return is_one_of(table, SCHEMA_TABLES " " TABLE_FUNCTIONS) ||
-           (sqlite3_strnicmp(table, PRAGMA_FUNCTION, (int)prefix) == 0 &&
-            may_use_pragma(user, table + prefix, false)) ||
-           sl_user_may(user, SL_SELECT, table, column);
+    const bool is_function = is_one_of(table, TABLE_FUNCTIONS) ||
+                             (sqlite3_strnicmp(table, PRAGMA_FUNCTION, (int)prefix) == 0 &&
+                              may_use_pragma(user, table + prefix, false));
+    return (is_function && !is_stored(access, table, NULL)) ||
+           sl_user_may(user, SL_SELECT, table, column_of(access, table, column));
 }
 
 static bool may_write(const sl_access *access, const sl_user *user, sl_privilege privilege,
@@ -93,11 +110,11 @@ static bool is_permitted(const sl_access *access, const sl_user *user, int actio
     case SQLITE_PRAGMA:
         return may_use_pragma(user, first, second != NULL);
     case SQLITE_READ:
-        return may_read(user, first, second);
+        return may_read(access, user, first, second);
     case SQLITE_INSERT:
         return may_write(access, user, SL_INSERT, first, NULL);
     case SQLITE_UPDATE:
-        return may_write(access, user, SL_UPDATE, first, second);
+        return may_write(access, user, SL_UPDATE, first, column_of(access, first, second));
     case SQLITE_DELETE:
         return may_write(access, user, SL_DELETE, first, NULL);
     case SQLITE_CREATE_VTABLE:

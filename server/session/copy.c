@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define QUERY_VERBS "select values with insert replace update delete pragma explain"
+
 static void append_token(sqlite3_str *sql, sl_token token) {
     sqlite3_str_append(sql, token.size ? token.text : "", (int)token.size);
 }
@@ -252,8 +254,9 @@ bool sl_run_copy(sl_session *session, sl_portal *portal) {
     const sl_copy_statement *statement = &copy.statement;
     if (sl_copy_parse(portal->sql, &copy.statement) != SL_OK)
         return sl_refuse(session, "42601", "%s", sl_cause());
-    if (statement->query.size && sl_token_is(sl_token_first(statement->query.text), "call"))
-        return sl_refuse(session, "0A000", "COPY's query cannot be a CALL");
+    /* Other statements can have columns too, and would get past their own checks. */
+    if (statement->query.size && !sl_token_is(sl_token_first(statement->query.text), QUERY_VERBS))
+        return sl_refuse(session, "0A000", "COPY's query cannot be a CALL, or change the schema");
     sl_portal select = {.command = portal->command, .copy = &copy};
     session->own.access.as_definer = statement->loads; /* so that loading takes no right to read */
     bool done = compile_select(session, statement, &select.compiled);

@@ -176,8 +176,9 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return sl_run_call(session, portal, describe);
     if (portal->compiled)
         return sl_guard_definition(session, portal->compiled) &&
-               (session->user.role == SL_ROLE_MIGRATE ? sl_run_migration : sl_run_statement)(
-                   session, portal, max_rows, describe);
+               (sl_is_migration(session, portal->compiled)
+                    ? sl_run_migration(session, portal, describe)
+                    : sl_run_statement(session, portal, max_rows, describe));
 
     if (describe == SL_DESCRIBE_ALWAYS)
         sl_wire_put_empty(session->wire, 'n');

@@ -142,9 +142,11 @@ SL_MUST_USE bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled
 /* Call it before a statement first calls the client's function. The error goes to `context`. */
 SL_MUST_USE bool sl_guard_function(sl_session *session, sqlite3_context *context, const char *name);
 
-/* migration.c: as sl_run_statement, for the role `migrate`. */
-SL_MUST_USE bool sl_run_migration(sl_session *session, sl_portal *portal, uint32_t max_rows,
-                                  sl_describe describe);
+/* migration.c: whether it is a change to the schema by the role `migrate`. Such a statement runs by
+ * one of the next two: the first is for a caller that has begun a unit. */
+bool sl_is_migration(const sl_session *session, sqlite3_stmt *compiled);
+SL_MUST_USE bool sl_step_migration(sl_session *session, sqlite3_stmt *compiled);
+SL_MUST_USE bool sl_run_migration(sl_session *session, sl_portal *portal, sl_describe describe);
 
 /* functions.c: no client's function may have these names. They are the server's own, or are called
  * by no name that guards.c could find, or by SQL that the server or a virtual table relies on. */

@@ -107,7 +107,9 @@ static bool run_each(sl_session *session, const char *sql) {
                (sqlite3_stmt_readonly(compiled) ||
                 (sl_may_write(session) && sl_guard_write(session, &guard)));
         sqlite3_finalize(guard);
-        done = done && sl_step_all(session, &session->own, compiled);
+        done = done &&
+               (sl_is_migration(session, compiled) ? sl_step_migration(session, compiled)
+                                                   : sl_step_all(session, &session->own, compiled));
         sqlite3_finalize(compiled);
     }
     return done;

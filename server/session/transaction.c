@@ -233,7 +233,7 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return false;
     /* Any error fails the whole transaction of a client that is not native. */
     if (writes && !alone && session->native && session->user.role != SL_ROLE_OWNER &&
-        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE))
+        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy))
         return run_whole(session, portal, describe);
     if (alone)
         move(session, SL_TX_ALONE);

@@ -148,3 +148,32 @@ def test_a_statement_that_sqlite_compiles_again_is_screened_again(server):
             client.exchange(m.bind(b"", b"s") + m.execute(b"") + m.SYNC).error.sqlstate == "42501"
         )
     assert server.sql("select v from mirror") == [("kept",)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        'select "" from odd',
+        "update odd set \"\" = 'changed'",
+        "select * from generate_series",
+        "select * from main.pragma_user_version",
+    ],
+)
+def test_an_odd_name_is_no_grant(server, connect, statement):
+    owner = connect(server.profile)
+    owner.executescript("""
+        create table odd("", name); create table generate_series(x);
+        create table pragma_user_version(x); create table plain(a, b);
+    """)
+    try:
+        user = connect(
+            add_user(server, "odd", "grants", "select,update:odd.name", "select:plain.a")
+        )
+        with pytest.raises(sealite.DatabaseError) as error:
+            user.execute(statement)
+        assert error.value.sqlstate == "42501"
+        assert user.execute("select name from odd").fetchall() == []
+        assert user.execute("select count(*) from main.plain").fetchall() == [(0,)]
+    finally:
+        for table in "odd", "generate_series", "pragma_user_version", "plain":
+            owner.execute(f"drop table {table}")

@@ -3,6 +3,7 @@
 import pytest
 
 import sealite
+from support.raw_client import NATIVE, RawClient
 from support.users import add_user
 
 
@@ -44,6 +45,16 @@ def test_it_gets_past_no_trigger_or_foreign_key(server, writer, statement):
     writer.execute("commit")
     left = "select balance, (select count(*) from nodes), (select id from parents) from accounts"
     assert server.sql(left) == [(100, 1200, 1)]
+
+
+def test_nor_inside_a_copy(server, writer):
+    writer.execute("rollback")
+    update = "update accounts set balance = 1 returning 1 in (select 1 limit 'x')"
+    with RawClient(add_user(server, "eve", "read-write"), NATIVE) as client:
+        client.run("begin")
+        assert client.ask(f"copy ({update}) to stdout").error.sqlstate == "42804"
+        client.run("commit")
+    assert server.sql("select balance from accounts") == [(100,)]
 
 
 def test_nor_in_a_table_without_rowid(server, writer):

@@ -140,9 +140,25 @@ TRAPS = {
         "create virtual table notes using fts5(body)",
         trigger("select raise(ignore)", table="notes_data"),
     ],
-    "temporary": [
-        trigger("delete from notes_data", name="temp.t"),
-        "create virtual table notes using fts5(body)",
+    "temporary, and so unseen by other sessions": [trigger("select 1", name="temp.t")],
+    "a temporary virtual table": ["create virtual table temp.notes using fts4(body)"],
+    "an index": [
+        "create virtual table boxes using rtree(i, a, b)",
+        "create unique index i on Boxes_Rowid(nodeno)",
+    ],
+    "an index before its table": [
+        "create table notes_stat(id, value)",
+        "create unique index i on notes_stat(value)",
+        "create virtual table notes using fts3(body)",
+    ],
+    "a table to adopt": [
+        "create table Notes_Stat(id integer primary key, value)",
+        'create virtual table main."notes" using fts4(body)',
+    ],
+    "a view to adopt by renaming": [
+        "create virtual table other using fts3(body)",
+        "create view notes_stat(id, value) as values (0, x'ff')",
+        "alter table other rename to notes",
     ],
 }
 
@@ -150,7 +166,7 @@ TRAPS = {
 @EVERY_CLIENT
 @pytest.mark.parametrize("trap", TRAPS)
 @pytest.mark.usefixtures("deploy")
-def test_no_trigger_is_left_to_write_them(server, profile, settings, trap):
+def test_nothing_is_left_to_write_them(server, profile, settings, trap):
     *first, last = TRAPS[trap]
     with RawClient(profile, settings) as client:
         for statement in first:
@@ -160,6 +176,36 @@ def test_no_trigger_is_left_to_write_them(server, profile, settings, trap):
         assert error.sqlstate == "42501" or "shadow" in str(error), error
         client.run("insert into children values (1)")  # It would commit what was left open.
     assert schema(server) == before
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "alter table boxes_rowid add primary key (nodeno)",
+        "pragma case_sensitive_like = on; drop table children, parents",
+        "pragma case_sensitive_like = on; "
+        "copy (alter table parents add b check (name not like 'a%')) to stdout",
+    ],
+)
+def test_adapted_statements_and_copy_are_no_way_around(server, profile, deploy, statement):
+    deploy.execute("create virtual table boxes using rtree(i, a, b)")
+    before = schema(server)
+    with RawClient(profile, POSTGRES) as client:
+        assert client.ask(statement).error.sqlstate in {"42501", "0A000"}
+    assert schema(server) == before
+
+
+def test_a_table_that_merely_ends_in_stat_is_in_nobody_s_way(deploy):
+    deploy.executescript("""
+        create table game(a); create table game_stat(b); create index by_b on game_stat(b);
+        alter table game rename a to c;
+        alter table game rename to old_game;
+        alter table old_game rename to game_of_old;
+        create virtual table notes using fts4(game);
+        create virtual table if not exists notes using fts4(game);
+    """)
+    deploy.execute("alter table game_of_old rename to game")
+    assert deploy.execute("select c from game").fetchall() == []
 
 
 def test_a_refused_trigger_leaves_the_rest_of_the_transaction(server, deploy):
