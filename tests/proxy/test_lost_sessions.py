@@ -124,6 +124,17 @@ def test_a_native_session_is_not_replaced(proxy, change_profile):
         assert raw.ask(b"") == ["FATAL 57P01"]
 
 
+def test_the_rest_of_psql_s_trigger_does_not_run_in_a_new_session(site, proxy):
+    with proxy.connect(application_name="psql") as db, proxy.connect() as witness:
+        db.execute("create trigger clears after insert on t begin select 1;")
+        witness.execute("begin")
+        site.machine.start(site.build)
+        assert select.select([witness.pgconn.socket], [], [], PATIENCE_S)[0]
+        with pytest.raises(psycopg.OperationalError):
+            db.execute("delete from t;")
+    assert added(site) == 0
+
+
 def test_each_request_of_a_pipeline_is_answered(site, relayed):
     db, host = relayed
     host.cut_at_reply = True

@@ -43,7 +43,8 @@ _EFFECTS = {
 _MAY_ONLY_READ = ("WITH", "COPY")
 _WRITES = re.compile(r"\b(into|update|delete|stdin)\b")
 _MAY_SET_UP = ("CREATE", "EXPLAIN")
-_SETS_UP = re.compile(r"\b(temp|temporary|pragma)\b")
+# The server collects psql's trigger piece by piece, and a new session would run the later pieces.
+_SETS_UP = re.compile(r"\b(temp|temporary|pragma|trigger)\b")
 _COUNTS = re.compile(r"\b(last_insert_rowid|changes|total_changes)[\"'`\]]?\s*[(/-]")
 _QUOTED_OR_COMMENT = re.compile(
     r"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL
