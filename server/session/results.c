@@ -1,4 +1,5 @@
 /* Result columns and rows, from SQLite onto the wire. */
+#include "server/session/inference/inference.h"
 #include "server/session/internal.h"
 #include "server/session/values.h"
 
@@ -180,12 +181,33 @@ bool sl_check_shape(sl_session *session, const sl_portal *portal, sl_describe de
     return settle(session, portal, describe, true, &columns) || refuse_outdated(session);
 }
 
+/* node-postgres makes a string of an int8, and "0" is true in JavaScript. The statement has begun,
+ * so this goes by the schema that it runs on. */
+static bool find_booleans(sl_session *session, const sl_portal *portal, sl_columns *columns) {
+    sl_handle *own = &session->own;
+    uint32_t *types =
+        sl_meter_zeroed((size_t)sqlite3_column_count(portal->compiled) * sizeof *types);
+    const int code = types ? sl_infer(&own->access, portal->compiled, 0, types) : SQLITE_NOMEM;
+    for (int i = 0; code == SQLITE_OK && i < columns->count; i++)
+        if (columns->inferred[i] && types[i] == SL_PG_BOOL) {
+            columns->types[i] = SL_PG_BOOL;
+            columns->inferred[i] = false;
+        }
+    sl_meter_free(types);
+    return sl_check(session, own, code);
+}
+
 bool sl_begin_rows(sl_session *session, sl_portal *portal, sl_describe describe, bool any,
                    bool all_rows, sl_columns *columns) {
     /* A write that has no rows has ended, and may have committed. */
     if (!settle(session, portal, describe && !portal->copy, all_rows, columns) &&
         (any || (describe && sqlite3_stmt_readonly(portal->compiled))))
         return refuse_outdated(session);
+    if (session->simple_booleans && !portal->statement && columns->open &&
+        portal->command.kind != SL_COMMAND_CALL &&
+        (any || sqlite3_stmt_readonly(portal->compiled)) &&
+        !find_booleans(session, portal, columns))
+        return false;
     if (portal->copy) {
         sl_put_copy_start(session, portal->copy, portal->compiled);
     } else if (describe == SL_DESCRIBE_ALWAYS || (describe && columns->count > 0)) {

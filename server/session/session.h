@@ -66,6 +66,7 @@ typedef struct sl_session {
     bool psql;
     bool guarded;         /* an error that the host can cause fails a native transaction */
     bool atomic_requests; /* a PostgreSQL client's request is one transaction */
+    bool simple_booleans; /* a simple query's comparisons are described as bool */
 
     sl_handle own;     /* runs the client's SQL */
     sl_handle definer; /* runs procedures, out of that SQL's reach; it opens at the first CALL */

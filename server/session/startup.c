@@ -52,6 +52,9 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
     } else if (skip(at, "atomic_requests=")) {
         valid = read_number(at, &value);
         session->atomic_requests = value != 0;
+    } else if (skip(at, "simple_booleans=")) {
+        valid = read_number(at, &value);
+        session->simple_booleans = value != 0;
     } else if (skip(at, "fresh_reads=")) {
         valid = read_number(at, &value);
         session->own.hint.fresh_reads = value != 0;

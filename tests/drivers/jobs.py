@@ -263,6 +263,18 @@ JOBS = {
             query("select count(*), sum(cents) from bill"),
         ],
     ),
+    "a batch that fails outside a transaction": Job(
+        BILLS,
+        [batch(NEW_BILL, [(50, "a", 1), (51, "a", 1), (1, "a", 1)], fails="23505"), query(IDS)],
+    ),
+    "booleans with no parameters": Job(
+        BILLS,
+        [
+            query("select exists(select 1 from bill where id = 7), count(*) > 0 from bill"),
+            query("select id, cents > 5, not paid, cents - cents from bill order by id"),
+            returning("update bill set cents = 0 where id = 3 returning cents > 0"),
+        ],
+    ),
     "cursors": Job(
         BILLS,
         [

@@ -53,6 +53,22 @@ def test_psql_is_known_by_its_application_name(proxy):
     assert run(proxy, "psql", "-XAtq", "--set=ON_ERROR_STOP=1", input=script).stdout == "7\n"
 
 
+@pytest.mark.parametrize(("options", "rows"), [("", 0), ("-c sealite.atomic_requests=0", 1)])
+def test_a_request_is_one_transaction_unless_the_client_declines(proxy, options, rows):
+    with proxy.connect(options=options) as db:
+        db.execute("create temp table once(x unique)")
+        with pytest.raises(psycopg.errors.UniqueViolation):
+            db.execute("insert into once values (1); insert into once values (1)")
+        assert db.execute("select count(*) from once").fetchone() == (rows,)
+
+
+def test_libpq_s_programs_get_the_same_truths_as_without_the_proxy(proxy):
+    assert (
+        run(proxy, "env", "PGCLIENTENCODING=UTF8", "psql", "-XAtc", "select 1 = 1").stdout == "1\n"
+    )
+    assert proxy.sql("select 1 = 1")[0][0] is not True
+
+
 def test_sysbench(proxy):
     address = [f"--pgsql-port={proxy.port}", f"--pgsql-password={proxy.password}"]
     command = ["sysbench", "oltp_read_write", "--db-driver=pgsql", "--pgsql-host=127.0.0.1"]

@@ -88,9 +88,15 @@ def _startup(profile: Profile, parameters: Mapping[bytes, bytes], position: str)
         ours += " -c sealite.fresh_reads=1"
     if position:
         ours += f" -c sealite.position={position}"
-    # The server takes the last of two settings, so the client cannot undo these.
+    # Drivers report a batch that fails as undone, as it is in PostgreSQL.
+    defaults = "-c sealite.atomic_requests=1 "
+    # node-postgres and lib/pq name an encoding. libpq's programs, whose results are always typed
+    # by their values, seldom do, except for psql.
+    if b"client_encoding" in parameters and parameters.get(b"application_name") != b"psql":
+        defaults += "-c sealite.simple_booleans=1 "
+    # The server takes the last of two settings, so the client can undo the defaults and no more.
     others = dict(parameters)
-    options = others.pop(b"options", b"") + ours.encode()
+    options = defaults.encode() + others.pop(b"options", b"") + ours.encode()
     fields = b"".join(b"%s\0%s\0" % field for field in (*others.items(), (b"options", options)))
     return _wire.message(b"", _wire.PROTOCOL_3_0 + fields + b"\0")
 
