@@ -1,10 +1,13 @@
 /* Changes to the schema by the role `migrate`.
  *
  * Only an owner may write to sqlite_schema, or to the shadow tables in which a virtual table keeps
- * its structures: SQLite's defensive mode refuses everybody else. But a trigger would get past that
- * when an owner's statement fired it, or a virtual table's own. So would a unique index, by which
- * the virtual table's own REPLACE deletes rows, and a table X_stat, which FTS3 adopts as it is.
- * SQLite notices none that is older than the virtual table, so the whole schema is checked. */
+ * its structures: SQLite's defensive mode refuses everybody else. But whoever may change the schema
+ * has ways past that, and SQLite notices none that is older than the virtual table:
+ *
+ * - A trigger, when an owner's statement fires it, or a virtual table's own.
+ * - A unique index or a foreign key, which changes what the virtual table's own statements do.
+ * - A table X_stat, which FTS3 adopts as it is.
+ * - A temporary table X, for which SQLite no longer takes X's shadow tables for such. */
 #include "server/session/internal.h"
 
 #define REASON_BYTES 300
@@ -20,15 +23,22 @@ static const char adopting[] =
     "SELECT name || '_stat would become a shadow table', ?, name FROM " VIRTUAL_TABLES;
 
 /* No other session's check would see a temporary object. */
+static const char temporary[] =
+    "SELECT name || ' is a temporary trigger or virtual table, or hides a virtual table', sql, "
+    "'create' FROM temp.sqlite_schema WHERE (type <> 'view' AND rootpage = 0) "
+    "OR name COLLATE NOCASE IN (SELECT name FROM " VIRTUAL_TABLES ")";
+
 static const char reaching[] =
-    "SELECT name || ' is a temporary trigger or virtual table', sql, 'create' "
-    "FROM temp.sqlite_schema WHERE type <> 'view' AND rootpage = 0 "
-    "UNION ALL SELECT 'the ' || type || ' ' || name || ' names ' || guarded || "
-    "', which is SQLite''s own', sql, guarded FROM main.sqlite_schema, "
-    "(SELECT name || '_' || column1 AS guarded FROM (VALUES ('config'), ('content'), ('data'), "
-    "('docsize'), ('idx'), ('node'), ('parent'), ('rowid'), ('segdir'), ('segments'), ('stat')), "
-    "" VIRTUAL_TABLES " UNION VALUES ('sqlite_master'), ('sqlite_schema')) "
-    "WHERE type = 'trigger' OR (type = 'index' AND tbl_name = guarded COLLATE NOCASE)";
+    "WITH g(guarded) AS (SELECT name || '_' || column1 FROM (VALUES ('config'), ('content'), "
+    "('data'), ('docsize'), ('idx'), ('node'), ('parent'), ('rowid'), ('segdir'), ('segments'), "
+    "('stat')), " VIRTUAL_TABLES
+    " UNION VALUES ('sqlite_master'), ('sqlite_schema'), ('sqlite_dbpage')), "
+    "s AS (SELECT type, name, sql, tbl_name FROM main.sqlite_schema WHERE type <> 'table' "
+    "UNION ALL SELECT type, name, sql, k.\"table\" FROM main.sqlite_schema, "
+    "main.pragma_foreign_key_list(name, 'main') k WHERE type = 'table' AND rootpage) "
+    "SELECT 'the ' || type || ' ' || name || ' names ' || guarded || ', which is SQLite''s own', "
+    "sql, guarded FROM s, g WHERE type = 'trigger' OR (type <> 'view' AND tbl_name = guarded "
+    "COLLATE NOCASE)";
 
 static bool counts(sqlite3_stmt *query) {
     const char *text = (const char *)sqlite3_column_text(query, 1);
@@ -76,22 +86,35 @@ bool sl_is_migration(const sl_session *session, sqlite3_stmt *compiled) {
            sl_token_is(sl_token_first(sqlite3_sql(compiled)), "create alter drop reindex");
 }
 
-bool sl_step_migration(sl_session *session, sqlite3_stmt *compiled) {
+/* Each check is skipped once one has given a reason. */
+static bool step_and_find(sl_session *session, sqlite3_stmt *compiled,
+                          char reason[static REASON_BYTES]) {
     const sl_token verb = sl_token_first(sqlite3_sql(compiled));
     const sl_token name = new_name(verb);
+    const sl_token none = {0};
+    if (!sl_token_is(verb, "create alter"))
+        return sl_step_all(session, &session->own, compiled);
     const bool may_reach =
-        sl_token_is(verb, "create alter") &&
-        !sl_token_ends_statement(sl_token_find(verb, "trigger index virtual rename"));
-    char reason[REASON_BYTES] = "";
-    return sl_guard_migration(session) && (!name.size || find(session, adoptable, name, reason)) &&
+        !sl_token_ends_statement(sl_token_find(verb, "trigger index references virtual rename"));
+    const bool looked = find(session, temporary, none, reason);
+    if (!looked || *reason)
+        return looked;
+    return (!name.size || find(session, adoptable, name, reason)) &&
            sl_step_all(session, &session->own, compiled) &&
            (!*reason || find(session, adopting, name, reason)) &&
-           (*reason || !may_reach || find(session, reaching, (sl_token){0}, reason)) &&
-           (!*reason ||
-            sl_refuse_status(session,
-                             sl_fail(SL_DENIED,
-                                     "not authorized: %s, so only an owner may make this change",
-                                     reason)));
+           (*reason || find(session, temporary, none, reason)) &&
+           (*reason || !may_reach || find(session, reaching, none, reason));
+}
+
+bool sl_step_migration(sl_session *session, sqlite3_stmt *compiled) {
+    char reason[REASON_BYTES] = "";
+    if (!sl_guard_migration(session) || !step_and_find(session, compiled, reason))
+        return false;
+    return !*reason ||
+           sl_refuse_status(session,
+                            sl_fail(SL_DENIED,
+                                    "not authorized: %s, so only an owner may make this change",
+                                    reason));
 }
 
 bool sl_run_migration(sl_session *session, sl_portal *portal, sl_describe describe) {

@@ -142,6 +142,19 @@ TRAPS = {
     ],
     "temporary, and so unseen by other sessions": [trigger("select 1", name="temp.t")],
     "a temporary virtual table": ["create virtual table temp.notes using fts4(body)"],
+    "a temporary table that hides whose they are": [
+        "create virtual table notes using fts5(body)",
+        "create table 'temp'.Notes(a)",
+    ],
+    "a foreign key": [
+        "create virtual table boxes using rtree(i, a, b)",
+        "alter table children add box references Boxes_Rowid(rowid)",
+    ],
+    "a foreign key before its table": [
+        "create table held(box references boxes_rowid(rowid))",
+        "create virtual table boxes using rtree(i, a, b)",
+    ],
+    "raw pages": [trigger("delete from sqlite_dbpage")],
     "an index": [
         "create virtual table boxes using rtree(i, a, b)",
         "create unique index i on Boxes_Rowid(nodeno)",
@@ -193,6 +206,17 @@ def test_adapted_statements_and_copy_are_no_way_around(server, profile, deploy, 
     with RawClient(profile, POSTGRES) as client:
         assert client.ask(statement).error.sqlstate in {"42501", "0A000"}
     assert schema(server) == before
+
+
+def test_a_temporary_table_may_be_older_than_the_virtual_one_that_it_hides(server, deploy):
+    deploy.execute("create temp table notes(a)")
+    server.sql("create virtual table notes using fts3(body)")
+    for statement in "alter table parents add b", "create table main.notes_stat(id, value)":
+        with pytest.raises(sealite.DatabaseError, match="hides a virtual table"):
+            deploy.execute(statement)
+    with pytest.raises(sealite.DatabaseError, match="may not be modified"):
+        deploy.execute("delete from notes_segdir")
+    deploy.executescript("drop table temp.notes; alter table parents add b")
 
 
 def test_a_table_that_merely_ends_in_stat_is_in_nobody_s_way(deploy):
