@@ -10,19 +10,34 @@
 typedef struct {
     unsigned serial_count;
     sl_token serial_name;
-    sl_token serial_type;
     sl_token key_name; /* if the key is a single column */
+    sl_token uncopied; /* the start of the text that has yet to be put out */
 } table_shape;
 
+/* The client's own text, from one token up to another. */
+static void put_span(sl_adapted *out, sl_token from, sl_token to) {
+    sl_put_bytes(&out->sql, from.text, (size_t)(to.text - from.text));
+}
+
+static void replace(table_shape *shape, sl_adapted *out, sl_token token, const char *text) {
+    put_span(out, shape->uncopied, token);
+    sl_put_text(&out->sql, text);
+    shape->uncopied = (sl_token){.text = token.text + token.size};
+}
+
 /* Reads one column or constraint, up to the token that ends it. */
-static void read_definition(table_shape *shape, sl_scan *scan) {
+static void read_definition(table_shape *shape, sl_scan *scan, sl_adapted *out) {
     const sl_token name = scan->at;
     const sl_token type = sl_token_after(name);
     if (!sl_token_is(name, "constraint") && sl_token_is(type, SERIAL_TYPES)) {
         shape->serial_count++;
         shape->serial_name = name;
-        shape->serial_type = type;
+        replace(shape, out, type, "INTEGER");
     }
+    /* A parameter of this type is stored with its offset, and must equal the default's spelling. */
+    const bool zoned =
+        sl_token_is(type, "timestamptz") ||
+        (sl_token_is(type, "timestamp") && sl_token_is(sl_token_after(type), "with"));
     while (!scan->failed && !sl_token_is(scan->at, ", )")) {
         if (SL_SCAN_ALL(scan, "primary", "key")) {
             const sl_token first = sl_token_after(scan->at);
@@ -30,6 +45,9 @@ static void read_definition(table_shape *shape, sl_scan *scan) {
                 shape->key_name = name;
             else if (sl_token_is(scan->at, "(") && sl_token_is(sl_token_after(first), ")"))
                 shape->key_name = first;
+        } else if (zoned && sl_scan_accept(scan, "default")) {
+            if (sl_token_is(scan->at, "current_timestamp"))
+                replace(shape, out, scan->at, "(CURRENT_TIMESTAMP || '+00:00')");
         } else if (sl_token_is(sl_scan_take(scan), "(")) {
             (void)sl_scan_close(scan);
         }
@@ -39,11 +57,6 @@ static void read_definition(table_shape *shape, sl_scan *scan) {
 static sl_status refuse_serial(void) {
     return sl_fail(SL_INVALID, "SQLite numbers only a primary key by itself, so a SERIAL column "
                                "must be the table's whole primary key");
-}
-
-/* The client's own text, from one token up to another. */
-static void put_span(sl_adapted *out, sl_token from, sl_token to) {
-    sl_put_bytes(&out->sql, from.text, (size_t)(to.text - from.text));
 }
 
 static bool take_table_name(sl_scan *scan) {
@@ -85,20 +98,15 @@ static sl_token without_fill_factor(sl_scan *scan) {
 
 /* SQLite would take SERIAL for any other type name, and fill the column with NULL. */
 static sl_status adapt_create(sl_token create, sl_scan *scan, sl_adapted *out) {
-    table_shape shape = {0};
+    table_shape shape = {.uncopied = create};
     for (scan->at = sl_token_find(scan->at, "( as"); sl_scan_accept(scan, "( ,");)
-        read_definition(&shape, scan);
+        read_definition(&shape, scan, out);
     const sl_token end = without_fill_factor(scan);
-    if (shape.serial_count == 0) {
-        if (!sl_token_ends_statement(end))
-            put_span(out, create, end);
-        return SL_OK;
-    }
-    if (shape.serial_count > 1 || !sl_token_same(shape.serial_name, shape.key_name))
+    if (shape.serial_count > 1 ||
+        (shape.serial_count && !sl_token_same(shape.serial_name, shape.key_name)))
         return refuse_serial();
-    put_span(out, create, shape.serial_type);
-    sl_put_text(&out->sql, "INTEGER");
-    put_span(out, (sl_token){.text = shape.serial_type.text + shape.serial_type.size}, end);
+    if (shape.uncopied.text != create.text || !sl_token_ends_statement(end))
+        put_span(out, shape.uncopied, end);
     return SL_OK;
 }
 

@@ -134,6 +134,22 @@ def test_serial_numbers_the_primary_key(postgres, columns):
 
 
 @pytest.mark.parametrize(
+    "columns",
+    [
+        "at timestamptz default current_timestamp, id serial primary key",
+        'id serial primary key, "at" TIMESTAMP WITH TIME ZONE not null default CURRENT_TIMESTAMP',
+        "id serial primary key, at timestamptz(3) default current_timestamp",
+        "id serial primary key, at timestamp default current_timestamp",
+        "id serial primary key, at timestamp without time zone default current_timestamp",
+    ],
+)
+def test_a_default_timestamp_is_found_by_the_value_that_was_read(postgres, columns):
+    postgres.execute(f"create table t({columns}); insert into t default values")
+    [(at,)] = postgres.execute("select at from t").fetchall()
+    assert postgres.execute("select id from t where at = %s", [at]).fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
     "statement",
     [
         "create table t(id serial)",
