@@ -76,6 +76,8 @@ class Executor:
         self._closes: list[bytes] = []
         self._abandoned: deque[Result] = deque()
         self._open_portals = 0
+        # Whether BEGIN is known to have opened the transaction, which RELEASE then cannot commit.
+        self._opened_by_begin = False
         self._batch: _Batch | None = None
         _fork.in_child(self, lambda executor: setattr(executor, "_batch", None))
         # The functions as the server is known to have them. Changes ride on the next request too.
@@ -147,6 +149,7 @@ class Executor:
 
     def execute_script(self, sql: str) -> None:
         with self._lock:
+            self._opened_by_begin = False
             self._query(sql, may_commit=True, on_row=lambda _: None)
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
@@ -239,11 +242,14 @@ class Executor:
     def _run(
         self, statement: Statement, request: bytes, begin: str | None, calls: Calls | None = None
     ) -> Reply:
+        in_transaction = self._session.state.in_transaction
+        if not in_transaction:
+            self._opened_by_begin = statement.keyword != "SAVEPOINT"
         if begin and self._begins(statement, begin):
             # If this fails, the server skips the rest of the request.
             opening = _messages.parse(_UNNAMED, begin) + _messages.bind(_UNNAMED, _UNNAMED)
             return self._exchange(opening + _EXECUTE + request, calls, may_begin=True)
-        may_commit = statement.may_commit(self._session.state.in_transaction)
+        may_commit = statement.may_commit(in_transaction, self._opened_by_begin)
         may_begin = statement.keyword in ("BEGIN", "SAVEPOINT")
         return self._exchange(request, calls, may_commit=may_commit, may_begin=may_begin)
 

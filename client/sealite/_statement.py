@@ -53,9 +53,12 @@ class Statement:
         """Whether `sqlite3` would begin a transaction for it, and count its rows."""
         return self.keyword in ("INSERT", "UPDATE", "DELETE", "REPLACE")
 
-    def may_commit(self, in_transaction: bool) -> bool:
+    def may_commit(self, in_transaction: bool, opened_by_begin: bool) -> bool:
         if in_transaction:
-            return self.keyword in ("COMMIT", "END", "RELEASE")
+            if self.keyword == "RELEASE":
+                return not opened_by_begin
+            # For most roles a CALL commits by itself, even inside a transaction.
+            return self.keyword in ("COMMIT", "END", "CALL")
         return not self.readonly and self.keyword not in ("BEGIN", "EXPLAIN")
 
     def encode(self, parameters: Parameters) -> list[bytes | None]:

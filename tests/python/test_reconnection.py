@@ -12,7 +12,7 @@ import sealite
 from sealite import _session_setup
 from sealite._channel import Channel
 from support.builds import rebuilt_server
-from support.users import add_user
+from support.users import add_user, define
 
 INSERT = "insert into t values (1)"
 NUMBERS = "with recursive n(i) as (values (1) union all select i + 1 from n) select i from n"
@@ -130,6 +130,37 @@ def test_a_commit_in_doubt_stays_so_until_a_rollback(db, lose_the_reply):
             attempt()
     db.rollback()
     assert count(db) == 3
+
+
+@pytest.mark.parametrize("opening", [INSERT, "begin", "savepoint s", "savepoint s; select 1"])
+def test_a_release_is_in_doubt_only_if_it_could_commit(db, lose_the_reply, opening):
+    for statement in ("begin", "savepoint s", "release s", "commit"):
+        db.execute(statement)
+    (db.executescript if ";" in opening else db.execute)(opening)
+    commits = opening.startswith("savepoint")
+    if not commits:
+        db.execute("savepoint s")
+    db.execute(INSERT)
+    lose_the_reply()
+    for attempt in (lambda: db.execute("release s"), db.commit):
+        with pytest.raises(sealite.OperationalError) as caught:
+            attempt()
+        assert isinstance(caught.value, sealite.CommitUnknownError) == commits
+    db.rollback()
+    assert count(db) == 1 + commits
+
+
+def test_a_call_that_commits_inside_a_transaction_is_in_doubt(native_instance, lose_the_reply):
+    native_instance.sql("create table t(x)")
+    define(native_instance, f"note() AS {INSERT}")
+    profile = add_user(native_instance, "dana", "read-only", "call:note")
+    with contextlib.closing(sealite.connect(profile, autocommit=False)) as db:
+        db.execute("call note()")
+        lose_the_reply()
+        with pytest.raises(sealite.CommitUnknownError):
+            db.execute("call note()")
+        db.rollback()
+        assert count(db) == 2
 
 
 @pytest.mark.parametrize("end", ["method", "statement"])
