@@ -11,6 +11,7 @@ from sqlite3 import PARSE_COLNAMES, PARSE_DECLTYPES, Blob, PrepareProtocol, comp
 
 from sealite._functions import enable_callback_tracebacks
 from sealite._local_only import enable_shared_cache
+from sealite._protocols import adapt, adapters
 from sealite._statement import LEGACY_TRANSACTION_CONTROL
 from sealite._version import VERSION as __version__  # noqa: N811
 from sealite.adaptation import (
@@ -26,8 +27,6 @@ from sealite.adaptation import (
     TimeFromTicks,
     Timestamp,
     TimestampFromTicks,
-    adapt,
-    adapters,
     converters,
     register_adapter,
     register_converter,

@@ -9,7 +9,7 @@ from typing import Any
 
 from sealite import _fork
 from sealite._replies import split_row
-from sealite.adaptation import Converter, adapted
+from sealite.adaptation import Converter, adapt
 from sealite.errors import InterfaceError, OperationalError, ProgrammingError
 
 _INTEGER, _REAL, _TEXT, _BLOB = b"\1", b"\2", b"\3", b"\4"
@@ -22,7 +22,7 @@ TextFactory = Callable[[bytes], Any] | type[str]
 
 def encode(value: Any, number: int) -> bytes | None:
     """Encode the parameter with SQLite's index `number`."""
-    value = adapted(value)
+    value = adapt(value)
     try:
         return encode_plain(value)
     except TypeError:

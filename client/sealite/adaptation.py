@@ -7,14 +7,10 @@ import datetime
 import numbers
 import sqlite3
 from collections.abc import Callable
-from sqlite3 import PrepareProtocol
 from typing import Any, TypeVar
-
-from sealite.errors import ProgrammingError
 
 _T = TypeVar("_T")
 _PLAIN = frozenset({type(None), int, float, str, bytes})
-_NOTHING = object()
 
 Converter = Callable[[bytes], Any]
 
@@ -33,13 +29,13 @@ NUMBER = numbers.Real
 DATETIME = datetime.datetime
 ROWID = int
 
-adapters: dict[tuple[type, object], Callable[[Any], object]] = {}
+adapters: dict[type, Callable[[Any], object]] = {}
 converters: dict[str, Converter] = {}
 
 
 def register_adapter(kind: type[_T], adapter: Callable[[_T], object], /) -> None:
     """Bind each parameter of exactly this type as what `adapter` returns for it."""
-    adapters[kind, PrepareProtocol] = adapter
+    adapters[kind] = adapter
 
 
 def register_converter(name: str, converter: Converter, /) -> None:
@@ -47,22 +43,12 @@ def register_converter(name: str, converter: Converter, /) -> None:
     converters[name.upper()] = converter
 
 
-def adapt(value: Any, protocol: Any = PrepareProtocol, alternative: Any = _NOTHING, /) -> Any:
-    """What an adapter, the protocol or the value itself makes of it, or else `alternative`."""
-    if adapter := adapters.get((type(value), protocol)):
-        return adapter(value)
-    result = sqlite3.adapt(value, protocol, alternative)
-    if result is _NOTHING:
-        raise ProgrammingError("can't adapt")
-    return result
-
-
-def adapted(value: Any, /) -> Any:
+def adapt(value: Any, /) -> Any:
     """A parameter as it is to be bound."""
-    key = type(value), PrepareProtocol
-    if type(value) in _PLAIN and key not in adapters and key not in sqlite3.adapters:
-        return value
-    return adapt(value, PrepareProtocol, value)
+    kind = type(value)
+    if adapter := adapters.get(kind) or sqlite3.adapters.get((kind, sqlite3.PrepareProtocol)):
+        return adapter(value)
+    return value if kind in _PLAIN else sqlite3.adapt(value, sqlite3.PrepareProtocol, value)
 
 
 def find_converter(name: str) -> Converter | None:

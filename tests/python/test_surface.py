@@ -70,6 +70,20 @@ def test_what_is_registered_with_sqlite3_holds_unless_we_have_our_own(connect):
         assert db.execute(*echo).fetchone() == ("07:00:00",)
 
 
+def test_one_registry_of_adapters_has_two_kinds_of_key(connect):
+    by_type, key = sealite.adaptation.adapters, (complex, sealite.PrepareProtocol)
+    with mock.patch.dict(by_type, {complex: repr}):
+        assert connect().execute("select ?", (1j,)).fetchall() == [("1j",)]
+        assert dict(sealite.adapters) == {key: repr}
+        assert sealite.adapt(1j) == sealite.adaptation.adapt(1j) == "1j"
+        del sealite.adapters[key]
+        assert sealite.adaptation.adapt(1j) == 1j
+        with pytest.raises(sealite.ProgrammingError, match="can't adapt"):
+            sealite.adapt(1j)
+        sealite.register_adapter(complex, abs)
+        assert by_type == {complex: abs}
+
+
 def test_autocommit(connect):
     db, other = connect(autocommit=False), connect(autocommit=True)
     db.execute("create table t(x)")

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.backends.sqlite3 import operations
 
 from sealite import _fork
-from sealite.adaptation import adapted
+from sealite.adaptation import adapt
 from sealite.django import _dates
 
 _REFERENCES = """
@@ -101,5 +101,5 @@ class DatabaseOperations(operations.DatabaseOperations):
         would also put its own error in the place of the statement's."""
         with _fork.postponed(), contextlib.closing(sqlite3.connect(":memory:")) as local:
             return tuple(
-                local.execute("SELECT quote(?)", [adapted(value)]).fetchone()[0] for value in params
+                local.execute("SELECT quote(?)", [adapt(value)]).fetchone()[0] for value in params
             )
