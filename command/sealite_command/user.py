@@ -91,6 +91,9 @@ def _add(options: argparse.Namespace) -> None:
         except Exception as error:
             if getattr(error, "sqlstate", None) in ("55000", "42501", "40001"):
                 output.unlink()
+                if not options.certificate:
+                    identity.key.unlink()
+                    identity.certificate.unlink()
             raise
     print(f"added {name} ({options.role}); the profile is {output}")
 

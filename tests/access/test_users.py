@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import sealite
-from sealite.admin import Admin, create, upgrade
+import sealite_command
+from sealite.admin import Admin, _users, create, upgrade
 from sealite.keys import create_identity
 from sealite_manifest.build import Build
 from sealite_manifest.charter import Charter
@@ -70,6 +71,25 @@ def test_mistakes_leave_no_user_and_no_profile(server, tmp_path):
     assert not (tmp_path / "new.toml").exists()
     assert "fay" not in user(server, "list")
     sealite.connect(tmp_path / "erin.toml").close()
+
+
+def test_a_refused_user_leaves_no_key_but_keeps_their_own(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(_users._ROLE_NUMBERS, "backup", 99)  # As if the server were older.
+    own = create_identity(tmp_path, "ivy", with_recovery_key=False)
+    command = ["user", "add", "jo", "--role", "backup", "--profile", str(server.profile)]
+    command += ["--output", str(tmp_path / "jo.toml")]
+    for options in ([], ["--certificate", str(own.certificate)]):
+        monkeypatch.setattr("sys.argv", ["sealite", *command, *options])
+        assert sealite_command.main() == 1
+        assert "newer than the server" in capsys.readouterr().err
+        assert set(tmp_path.iterdir()) == {own.certificate, own.key}
+
+
+def test_a_refused_export_is_called_an_export(server):
+    with Admin(add_user(server, "kim", "backup")) as admin:
+        with pytest.raises(sealite.DatabaseError, match="EXPORT is for owners"):
+            admin.export(bytearray().extend)
+        assert admin.status().state == "serving"
 
 
 def test_an_owner_cannot_revoke_themselves(server):

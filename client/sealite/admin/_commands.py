@@ -17,6 +17,7 @@ from sealite.attestation import Evidence
 from sealite.errors import (
     AttestationError,
     ConfigurationError,
+    DatabaseError,
     LockedError,
     OperationalError,
     ProgrammingError,
@@ -298,7 +299,7 @@ class Admin:
         With several parties, enough of the others must have called `approve_export` first.
         """
         command = "EXPORT"
-        if self.charter().multi_party:
+        if self._is_party():
             command = f"EXPORT TO {key_sha256(self._profile.identity).hex()}"
             self.approve(command)
         self._download(command, write, on_progress)
@@ -329,6 +330,15 @@ class Admin:
         reply = self._session.exchange(_messages.query(f"SEALITE {command}"), on_row=take).check()
         if _UNRECORDED in reply.notices:
             warnings.warn(reply.notices[_UNRECORDED], UnrecordedWarning, stacklevel=3)
+
+    def _is_party(self) -> bool:
+        """False for a user who may not ask, so that the refusal is of what they set out to do."""
+        try:
+            return self.charter().multi_party
+        except DatabaseError as error:
+            if error.sqlstate != "42501":
+                raise
+            return False
 
     def _change(self, command: str, *arguments: bytes) -> None:
         text = " ".join(["SEALITE", command, *(argument.hex() for argument in arguments)])
