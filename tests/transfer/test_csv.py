@@ -224,6 +224,8 @@ MISTAKES = {
     "quote-then-text": ('a\tb\n1\t"Big" sale\n', "line 2 has a quote .* --no-quoting"),
     "quote-over-columns": ('a\tb\tc\n1\t"x\ty"\n', "line 2 has 2 fields.* --no-quoting"),
     "nul": ("a,b\n1,2\n3,x\0y\n", "line 3 has a NUL character(?!.*encoding)"),
+    "nul-first": ("\0,b\n1,xy\n", "line 1 has a NUL character(?!.*encoding)"),
+    "nul-second": ("a\0,b\n1,xy\n", "line 1 has a NUL character(?!.*encoding)"),
     "bad-byte-after-a-bom": (b"\xef\xbb\xbfa,b\n1,\xe9\n", "line 2 is not text(?!.*--encoding)"),
     "two-delimiters": ("a;b,c\n1;2,5\n", "line 1 could be split at ',' or at ';'.*--delimiter"),
     "thousands": ("a;b\n1;12\n2;1.234\n", "line 3 has 1.234 in b, .* --decimal"),
@@ -304,3 +306,18 @@ def test_where_they_are_likelier_than_a_stray_quote_that_is_said(load, content):
     assert report.rows == 1
     assert ["line 2" in note and "--no-quoting" in note for note in report.notes] == [True]
     assert load(content, quoting=False, table="u").rows == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "dialect"),
+    [
+        ([(1, "Acme Ltd\n12, Main St")], {}),
+        ([(1, "x,y"), *[(2, "plain")] * 9000, (3, "1\n2,3")], {}),
+        ([(1, "x\n2;y")], {"delimiter": ";", "quoting": csv.QUOTE_NONNUMERIC}),
+    ],
+    ids=["prose", "another-quoted-field", "a-quoted-header"],
+)
+def test_a_file_that_shows_its_quoting_is_not_refused(server, load, rows, dialect):
+    report = load(written([("id", "text"), *rows], **dialect))
+    assert server.sql("select * from t") == rows
+    assert ["--no-quoting" in note for note in report.notes] == [True]

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 import sealite
+from sealite.admin import Admin
 from sealite.transfer import import_file
 from support.transfer import contents, make_database, opened
+from support.users import add_user
 
 SHOP = Path(__file__).with_name("shop.sql").read_text()
 MANY = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 3000)"
@@ -41,6 +43,22 @@ def test_everything_arrives_and_the_source_is_untouched(server, served, source, 
     before = files_in(source.parent)
     assert import_file(server.profile, source).notes == []
     assert files_in(source.parent) == before
+    assert served() == contents(source)
+
+
+@pytest.mark.parametrize("role", ["owner", "migrate"])
+def test_enforced_foreign_keys_do_not_act_during_the_load(server, served, source, role):
+    make_database(
+        source,
+        "create table child(x references parent); create table parent(id integer primary key);"
+        "insert into parent values (1); insert into child values (1)",
+    )
+    with Admin(server.profile) as admin:
+        admin.set_setting("foreign_keys", "on")
+        try:
+            import_file(add_user(server, "loader", role), source)
+        finally:
+            admin.set_setting("foreign_keys", "off")
     assert served() == contents(source)
 
 

@@ -9,7 +9,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from sealite.errors import DataError, ProgrammingError
-from sealite.transfer._csv_quotes import IF_QUOTES_ARE_TEXT, NO_VALUE, review_quotes
+from sealite.transfer._csv_quotes import (
+    IF_QUOTES_ARE_TEXT,
+    NO_VALUE,
+    has_quoted_field,
+    review_quotes,
+)
 from sealite.transfer._csv_types import Column
 from sealite.transfer._target import fold
 from sealite.transfer._text import Text
@@ -58,6 +63,8 @@ class Dialect:
     """As in CsvOptions."""
     spaced: bool = False
     """Whether a space follows each delimiter, and is no part of the value."""
+    shows_quoting: bool = False
+    """Whether the start of the file has a field that is clearly quoted."""
 
     def records(self, lines: Iterable[str], *, strict: bool) -> Iterator[tuple[list[str], int]]:
         """The fields of each, and how many lines have been read by its end."""
@@ -116,7 +123,7 @@ def read_layout(text: Text, options: CsvOptions) -> Layout:
     text.rewind(start)
     block = text.read_block()
     delimiter = delimiter or _choose_delimiter(text, block, start, options.quoting)
-    dialect = Dialect(delimiter, options.quoting)
+    dialect = Dialect(delimiter, options.quoting, shows_quoting=has_quoted_field(block, delimiter))
 
     sample = list(_sample(block, start, dialect))
     if not sample:
@@ -131,7 +138,7 @@ def read_layout(text: Text, options: CsvOptions) -> Layout:
     dialect = replace(dialect, spaced=spaced)
     [(_, fields)] = read_records(text, text.read_line(), line, dialect)
     if options.quoting is None:
-        review_quotes(text, line, fields, delimiter)
+        review_quotes(text, line, fields, delimiter, dialect.shows_quoting)
     other = sample[1][0] if _may_be_title(sample, spaced) else None
     return Layout(dialect, _names(text, line, fields), line, text.line, other)
 

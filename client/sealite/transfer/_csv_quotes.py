@@ -14,7 +14,15 @@ NO_VALUE = re.compile(r"|#.+|n/?a|nan|null|-+", re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]+")
 
 
-def review_quotes(text: Text, line: int, fields: list[str], delimiter: str) -> str | None:
+def has_quoted_field(block: str, delimiter: str) -> bool:
+    """Whether a field opens and closes its quotes on one line, which a stray quote does not."""
+    inside = rf"[^{re.escape(delimiter)}\r\n]"
+    return bool(re.search(rf'(?<!{inside})"(?:[^"\r\n]|"")*+"(?!{inside})', block))
+
+
+def review_quotes(
+    text: Text, line: int, fields: list[str], delimiter: str, shows_quoting: bool
+) -> str | None:
     """Raises if the record is likelier to be several rows, and gives a note if it only could be."""
     record = delimiter.join(fields)
     if "\n" not in record and "\r" not in record:
@@ -36,7 +44,12 @@ def review_quotes(text: Text, line: int, fields: list[str], delimiter: str) -> s
     ]
     if any(any(column) and not all(column) for column in are_numbers):
         return note if tabbed else None
-    if tabbed or any(len(column) > 1 and all(column) for column in are_numbers):
+    # In prose a space follows the mark, as in an address.
+    is_meant = shows_quoting or all(
+        field.count(delimiter) == field.count(f"{delimiter} ") for field in spanning
+    )
+    has_numbers = any(len(column) > 1 and all(column) for column in are_numbers)
+    if tabbed or (has_numbers and not is_meant):
         raise text.error(
             line,
             f"{problem}, although each of those lines looks like a row. {IF_QUOTES_ARE_TEXT}; "

@@ -96,8 +96,9 @@ class Rows:
         return filled
 
     def _review(self, records: list[Record]) -> None:
+        dialect = self._dialect
         for line, fields in records:
-            note = review_quotes(self._text, line, fields, self._dialect.delimiter)
+            note = review_quotes(self._text, line, fields, dialect.delimiter, dialect.shows_quoting)
             self.doubt = self.doubt or note
 
     def _learn(self, records: list[Record]) -> None:

@@ -30,6 +30,8 @@ class _Object(NamedTuple):
 
 
 def load_sqlite(target: Target, path: Path, name: str, on_progress: Progress) -> Report:
+    # The owners may enforce foreign keys, and a child's rows can come before its parent's.
+    target.run("PRAGMA foreign_keys = OFF", name)
     # The source is closed first, because that is when a change to it is noticed.
     with target.transaction(), open_snapshot(path, name) as source:
         return _Copy(source, target, name, on_progress).run()

@@ -23,6 +23,15 @@ def count_lines(text: str) -> int:
     return text.count("\n") + returns
 
 
+def _detect_encoding(start: bytes) -> str:
+    """A stray NUL among the first bytes looks like UTF-16, in which the file has no words."""
+    encoding = json.detect_encoding(start)
+    is_guess = encoding.endswith(("-be", "-le"))
+    if is_guess and b"\n" in start and not re.search("[\r\n ]", start.decode(encoding, "replace")):
+        return "utf-8"
+    return encoding
+
+
 class Text:
     """Line ends stay as they are. Without an `encoding`, the file is some form of Unicode."""
 
@@ -34,9 +43,9 @@ class Text:
         self._size = os.fstat(file.fileno()).st_size
         self._on_progress = on_progress
         file.seek(0)
-        start = file.read(4)
+        start = file.read(BLOCK_CHARACTERS)
         named = None if start.startswith(codecs.BOM_UTF8) else encoding
-        self._encoding = named or json.detect_encoding(start)
+        self._encoding = named or _detect_encoding(start)
         if named:
             self._remedy = "name another --encoding, or mend the line"
         elif self._encoding == "utf-8":
