@@ -17,8 +17,13 @@ class Cursor(sealite.Cursor):
         return super().execute(self._with_markers(sql, parameters), parameters)
 
     def executemany(self, sql: str, rows: Iterable[Parameters], /) -> Self:
-        rows = iter(rows)
-        first = list(itertools.islice(rows, 1))
+        self._check_idle()
+        self._drawing = True  # The rows may be this cursor's own.
+        try:
+            rows = iter(rows)
+            first = list(itertools.islice(rows, 1))
+        finally:
+            self._drawing = False
         sql = self._with_markers(sql, first[0] if first else ())
         return super().executemany(sql, itertools.chain(first, rows))
 

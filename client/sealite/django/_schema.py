@@ -29,6 +29,9 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
         except db.DatabaseError as error:
             if not is_refusal(error.__cause__):
                 raise
+            if self.collect_sql:  # `sqlmigrate` only shows the statements.
+                super(schema.DatabaseSchemaEditor, self).__enter__()
+                return self
             raise db.NotSupportedError(
                 f"Django must turn foreign keys off to change the schema ({error}); "
                 "use the profile of a user with the role `migrate`"

@@ -91,8 +91,9 @@ def _set_up(connection: sealite.Connection, init_commands: Iterable[str]) -> Non
         if not is_refusal(error):
             raise
         raise sealite.NotSupportedError(
-            "Django needs SQL, and this profile's user may only call procedures, as in the "
-            "multi-party mode or the role `procedures`; call them with sealite.connect()"
+            "Django needs SQL, and this profile's user has the role `backup`, or may only call "
+            "procedures, as in the multi-party mode or the role `procedures`; use another "
+            "profile, or call them with sealite.connect()"
         ) from error
     _functions.register(connection)
     for command in filter(str.strip, init_commands):

@@ -157,6 +157,20 @@ def test_roles(instance, configure, tmp_path):
     with pytest.raises(db.NotSupportedError, match="only call procedures, as in the multi-party"):
         Order.objects.count()
 
+    configure(add_user(instance, "nightly", "backup"))
+    with pytest.raises(db.NotSupportedError, match="the role `backup`"):
+        Order.objects.count()
+
+
+def test_a_cursor_that_feeds_itself_writes_nothing():
+    Customer.objects.bulk_create([Customer(name="a"), Customer(name="b")])
+    with connection.cursor() as cursor, pytest.raises(db.ProgrammingError, match="Recursive"):
+        cursor.executemany(
+            "delete from shop_customer where id = %s",
+            cursor.execute("select id from shop_customer"),
+        )
+    assert Customer.objects.count() == 2
+
 
 def test_enforced_foreign_keys(instance, configure, tmp_path):
     with Admin(instance.profile) as admin:
@@ -166,6 +180,9 @@ def test_enforced_foreign_keys(instance, configure, tmp_path):
             dump_flush_and_load(tmp_path / "dump.json")
             with pytest.raises(db.NotSupportedError, match=r"enforce foreign keys.*`migrate`"):
                 migrate()
+            with connection.schema_editor(collect_sql=True) as editor:  # As `sqlmigrate` does.
+                editor.delete_model(Event)
+            assert editor.collected_sql == ['DROP TABLE "shop_event";']
 
             configure(add_user(instance, "deploy", "migrate"))
             rebuild_a_table_with_rows()
