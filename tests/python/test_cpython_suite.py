@@ -26,7 +26,7 @@ EXPLAINED = {
     "The first argument of `connect`": {
         "ConnectionTests.test_connection_bad_reinit": "^ConfigurationError",
         "ConnectionTests.test_failed_open": "^ConfigurationError",
-        "ModuleTests.test_error_code_on_exception": "cannot read the profile",
+        "ModuleTests.test_error_code_on_exception": "the profile .* is a directory",
         "MultiprocessTests.test_ctx_mgr_rollback_if_commit_failed": "1 != 0",  # It opens the file.
         "OpenTests.test_database_keyword": "argument: 'profile'",
         "OpenTests.test_open_with_path_like_object": "False is not true",
