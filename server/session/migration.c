@@ -22,11 +22,14 @@ static const char adoptable[] =
 static const char adopting[] =
     "SELECT name || '_stat would become a shadow table', ?, name FROM " VIRTUAL_TABLES;
 
-/* No other session's check would see a temporary object. */
-static const char temporary[] =
+/* No other session's check would see a temporary object. And SQLite would read a table pragma_X in
+ * place of that pragma, on which the server's checks rely. The parameter is the statement. */
+static const char hiding[] =
     "SELECT name || ' is a temporary trigger or virtual table, or hides a virtual table', sql, "
     "'create' FROM temp.sqlite_schema WHERE (type <> 'view' AND rootpage = 0) "
-    "OR name COLLATE NOCASE IN (SELECT name FROM " VIRTUAL_TABLES ")";
+    "OR name COLLATE NOCASE IN (SELECT name FROM " VIRTUAL_TABLES ") "
+    "UNION ALL SELECT name || ' may hide a pragma', ?, name FROM main.sqlite_schema "
+    "WHERE type IN ('table', 'view') AND name LIKE 'pragma!_%' ESCAPE '!'";
 
 static const char reaching[] =
     "WITH g(guarded) AS (SELECT name || '_' || column1 FROM (VALUES ('config'), ('content'), "
@@ -91,19 +94,19 @@ static bool step_and_find(sl_session *session, sqlite3_stmt *compiled,
                           char reason[static REASON_BYTES]) {
     const sl_token verb = sl_token_first(sqlite3_sql(compiled));
     const sl_token name = new_name(verb);
-    const sl_token none = {0};
+    const sl_token whole = sl_token_of(verb.text);
     if (!sl_token_is(verb, "create alter"))
         return sl_step_all(session, &session->own, compiled);
     const bool may_reach =
         !sl_token_ends_statement(sl_token_find(verb, "trigger index references virtual rename"));
-    const bool looked = find(session, temporary, none, reason);
+    const bool looked = find(session, hiding, whole, reason);
     if (!looked || *reason)
         return looked;
     return (!name.size || find(session, adoptable, name, reason)) &&
            sl_step_all(session, &session->own, compiled) &&
            (!*reason || find(session, adopting, name, reason)) &&
-           (*reason || find(session, temporary, none, reason)) &&
-           (*reason || !may_reach || find(session, reaching, none, reason));
+           (*reason || find(session, hiding, whole, reason)) &&
+           (*reason || !may_reach || find(session, reaching, (sl_token){0}, reason));
 }
 
 bool sl_step_migration(sl_session *session, sqlite3_stmt *compiled) {

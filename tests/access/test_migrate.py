@@ -154,6 +154,12 @@ TRAPS = {
         "create table held(box references boxes_rowid(rowid))",
         "create virtual table boxes using rtree(i, a, b)",
     ],
+    "a table that blinds the checks": ['create table "Pragma_module_list"(name)'],
+    "a view that does": ["create view main.pragma_table_list as select 1"],
+    "one that is renamed so": [
+        'create virtual table other using fts4("table")',
+        "alter table other rename to pragma_foreign_key_list",
+    ],
     "raw pages": [trigger("delete from sqlite_dbpage")],
     "an index": [
         "create virtual table boxes using rtree(i, a, b)",
