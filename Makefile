@@ -24,6 +24,8 @@ build:
 	@scripts/install-packages build
 	@$(MAKE) -s .venv/installed
 	@$(COMPILE) products
+	@# As pip does for an installed package: Python may be set to save no bytecode by itself.
+	@.venv/bin/python -m compileall -q client/sealite command host manifest
 
 # Set-up talks on stderr and leaves stdin alone, so that piped SQL and its results stay apart.
 run:
@@ -34,8 +36,7 @@ test: build build/sqlalchemy-2.0
 	@scripts/install-packages test
 	@scripts/install-current-libraries
 	@scripts/install-cpython-tests
-	@$(COMPILE) tests
-	@$(PROGRAMS)
+	@$(PROGRAMS) & programs=$$!; $(COMPILE) tests; compiled=$$?; wait $$programs && exit $$compiled
 	.venv/bin/pytest --numprocesses $$(($(JOBS) + 1)) --dist loadfile
 
 test-long: build build/sqlalchemy-2.0

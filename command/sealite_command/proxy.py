@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from sealite.errors import Error
-from sealite.proxy import _listeners, _postgres, hrana
+from sealite.proxy import _listeners
 from sealite.proxy._backend import attested
 from sealite.proxy._password import VARIABLE, Password
 from sealite.proxy._upstream import Upstream
@@ -65,6 +65,8 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 
 def run(options: argparse.Namespace) -> int:
+    from sealite.proxy import _postgres, hrana  # Other commands start faster.
+
     profile_file = chosen_profile_file(options)
     password = Password.from_environment()
     has_http = options.http_port is not None

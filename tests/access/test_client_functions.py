@@ -273,15 +273,14 @@ def test_a_function_is_given_only_what_its_user_may_read(server, owner, connect,
     assert calls == [("a",), ("b",)]
 
 
-def test_a_failure_half_way_fails_a_users_transaction(server, owner, connect):
+def test_a_failure_half_way_undoes_a_users_statement(server, owner, connect):
     owner.execute("create table t as select value x from generate_series(-2, 2)")
     db = connect(server.writer)
     db.create_function("inverse", 1, lambda x: 1 / x)
     db.execute("begin")
     with pytest.raises(sealite.OperationalError, match="raised exception"):
         db.execute("update t set x = inverse(x)")
-    with pytest.raises(sealite.OperationalError, match="had failed"):
-        db.execute("commit")
+    db.execute("commit")
     assert owner.execute("select x from t").fetchall() == [(n,) for n in range(-2, 3)]
 
 

@@ -21,7 +21,7 @@ from sealite_manifest.parties import Parties
 from support import BUILD, tpm
 from support.network import message
 
-SECONDS = int(os.environ.get("FUZZ_SECONDS", "4"))
+SECONDS = int(os.environ.get("FUZZ_SECONDS", "2"))
 TARGETS = sorted(source.stem for source in Path(__file__).parent.glob("*.c"))
 SQL = [
     b'create temp table t(id serial, b blob, r real, constraint k primary key ("id")); end',

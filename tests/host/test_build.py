@@ -32,6 +32,7 @@ def make(*arguments, **options):
     )
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)  # It compiles the server.
 def test_a_clone_at_another_path_gives_the_same_build(deployment, tmp_path):
     clone = tmp_path / "another" / "clone"
