@@ -58,17 +58,23 @@ static bool may_use_pragma(const sl_user *user, const char *name, bool has_value
            (user->role == SL_ROLE_MIGRATE && is_one_of(name, MIGRATION_PRAGMAS));
 }
 
-/* Whether a stored table has this name, and this column if one is named. It only looks at the
+/* Whether a stored table has this name. It only looks at the
  * schema that SQLite has in memory. A failure counts as yes. */
-static bool is_stored(const sl_access *access, const char *table, const char *column) {
-    return sqlite3_table_column_metadata(access->db, "main", table, column, NULL, NULL, NULL, NULL,
+static bool is_stored(const sl_access *access, const char *table) {
+    return sqlite3_table_column_metadata(access->db, "main", table, NULL, NULL, NULL, NULL, NULL,
                                          NULL) != SQLITE_ERROR;
 }
 
-/* SQLite gives an empty name if a statement reads no column, which any grant on the table allows.
- * But a column can have that name too. */
+/* SQLite gives an empty name if a statement reads no column, which any grant on the table allows,
+ * and ROWID for the key. If some other column has that name, only the whole table's grant will do.
+ */
 static const char *column_of(const sl_access *access, const char *table, const char *column) {
-    return column && !*column && is_stored(access, table, column) ? NULL : column;
+    if (!column || (*column && strcmp(column, "ROWID") != 0))
+        return column;
+    int is_key = 0;
+    const int code = sqlite3_table_column_metadata(access->db, "main", table, column, NULL, NULL,
+                                                   NULL, &is_key, NULL);
+    return code == SQLITE_ERROR || (*column && is_key) ? column : NULL;
 }
 
 static bool may_read(const sl_access *access, const sl_user *user, const char *table,
@@ -81,7 +87,7 @@ static bool may_read(const sl_access *access, const sl_user *user, const char *t
     const bool is_function = is_one_of(table, TABLE_FUNCTIONS) ||
                              (sqlite3_strnicmp(table, PRAGMA_FUNCTION, (int)prefix) == 0 &&
                               may_use_pragma(user, table + prefix, false));
-    return (is_function && !is_stored(access, table, NULL)) ||
+    return (is_function && !is_stored(access, table)) ||
            sl_user_may(user, SL_SELECT, table, column_of(access, table, column));
 }
 

@@ -177,3 +177,20 @@ def test_an_odd_name_is_no_grant(server, connect, statement):
     finally:
         for table in "odd", "generate_series", "pragma_user_version", "plain":
             owner.execute(f"drop table {table}")
+
+
+def test_a_column_called_rowid_is_not_the_key(server, connect):
+    owner = connect(server.profile)
+    owner.executescript("""
+        create table hidden(rowid); insert into hidden values ('x');
+        create table keyed(ROWID integer primary key, other); insert into keyed values (1, 2);
+    """)
+    grants = "select,update:hidden.rowid", "select,update:keyed.rowid"
+    user = connect(add_user(server, "odd", "grants", *grants))
+    for statement in "select oid from hidden", "update hidden set oid = 7":
+        with pytest.raises(sealite.DatabaseError) as error:
+            user.execute(statement)
+        assert error.value.sqlstate == "42501"
+    assert user.execute("select rowid from hidden").fetchall() == [("x",)]
+    assert user.execute("select rowid from keyed").fetchall() == [(1,)]
+    owner.executescript("drop table hidden; drop table keyed")
