@@ -20,6 +20,7 @@ from sealite_command.options import Commands, add_profile_option, chosen_profile
 _DEFAULT_PORT = 5432
 _FIRST_LOOK_S = 3
 _QUIET_S = 10
+_SIGNAL_CHECK_S = 0.25
 
 _log = logging.getLogger("sealite.proxy")
 
@@ -94,7 +95,9 @@ def run(options: argparse.Namespace) -> int:
         first_look.join(_FIRST_LOOK_S)
         print(f"ready on {', '.join(addresses)}", flush=True)
         _tell_systemd()
-        failed.wait()
+        # Another thread may take a signal, whose handler runs only once this one is awake.
+        while not failed.wait(_SIGNAL_CHECK_S):
+            pass
     return int(failed.is_set())
 
 

@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import urllib.request
+from pathlib import Path
 from unittest import mock
 
 import psycopg
@@ -156,3 +157,14 @@ def test_sigterm_lets_a_transaction_finish(site):
         assert proxy.wait() == 0
     assert site.profile().position_file.read_text().split()[1] == seen
     assert site.rows()[-1] == (3, "last")
+
+
+def test_sigterm_stops_it_whichever_thread_takes_the_signal(site):
+    """Python runs a handler only in its first thread, which no other thread's signal wakes."""
+    with Proxy(site.profiles["alice"]).start() as proxy:
+        proxy.sql("select 1")
+        threads = sorted(
+            int(task.name) for task in Path(f"/proc/{proxy.process.pid}/task").iterdir()
+        )
+        os.kill(threads[1], signal.SIGTERM)
+        assert proxy.wait() == 0
