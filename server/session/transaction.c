@@ -24,6 +24,7 @@ static void move(sl_session *session, sl_tx_state next) {
         sl_lapse_variables(session, transaction->state != SL_TX_FAILED && !session->error.code &&
                                         transaction->kind != SL_COMMAND_ROLLBACK);
     transaction->state = next;
+    transaction->has_spare_savepoint &= next != SL_TX_NONE;
 }
 
 static bool is_inside(const sl_handle *handle) {
@@ -213,32 +214,40 @@ static bool is_conflict(int code) {
            code == SQLITE_CONSTRAINT;
 }
 
-/* After any other error, SQLite may keep the rows that a statement has changed, whatever triggers
- * and foreign keys had yet to run. Only an owner may commit those. */
-static bool run_whole(sl_session *session, sl_portal *portal, sl_describe describe) {
-    sl_unit unit;
-    int code = SQLITE_OK;
-    const bool done = sl_begin_unit(session, &unit, &session->own, false) &&
-                      sl_send_rows(session, portal, 0, describe, &code);
-    const bool kept = done || (is_conflict(session->error.code) && is_inside(&session->own));
-    return sl_end_unit(session, &unit, kept) && done && sl_complete(session, portal, code);
+/* Ends the savepoint that the previous statement has left open, unless this one only reads, or
+ * ends it anyway. */
+static bool release_spare(sl_session *session, sl_command_kind kind) {
+    if (!session->transaction.has_spare_savepoint || kind == SL_COMMAND_SELECT)
+        return true;
+    session->transaction.has_spare_savepoint = false;
+    return is_end(kind) || kind == SL_COMMAND_ROLLBACK_TO ||
+           sl_run_own(session, &session->own, "RELEASE " UNIT);
 }
 
-/* Runs a statement as SQLite would. */
+/* Runs a statement as SQLite would.
+ *
+ * But after an error that is no conflict, SQLite may keep the rows that a statement has changed,
+ * whatever triggers and foreign keys had yet to run. Only an owner may commit those, so another's
+ * statement is a unit. That is released later, since a full-text table may write as it is, and
+ * SQLite would count that in place of the statement's changes. */
 static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_describe describe) {
     const sl_command_kind kind = portal->command.kind;
     const bool writes = !sqlite3_stmt_readonly(portal->compiled);
     const bool alone = writes && session->transaction.state == SL_TX_NONE;
-    if (writes && !sl_may_write(session))
-        return false;
     /* Any error fails the whole transaction of a client that is not native. */
-    if (writes && !alone && session->native && session->user.role != SL_ROLE_OWNER &&
-        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy))
-        return run_whole(session, portal, describe);
+    const bool whole = writes && !alone && session->native && session->user.role != SL_ROLE_OWNER &&
+                       (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy);
+    if ((writes && !sl_may_write(session)) || !release_spare(session, kind))
+        return false;
     if (alone)
         move(session, SL_TX_ALONE);
+    sl_unit unit;
     int code = SQLITE_OK;
-    bool done = sl_send_rows(session, portal, max_rows, describe, &code);
+    bool done = (!whole || sl_begin_unit(session, &unit, &session->own, false)) &&
+                sl_send_rows(session, portal, max_rows, describe, &code);
+    if (whole && !done && !(is_conflict(session->error.code) && is_inside(&session->own)))
+        return sl_end_unit(session, &unit, false);
+    session->transaction.has_spare_savepoint |= whole;
     if (alone)
         move(session, SL_TX_NONE);
     if (alone && !done)

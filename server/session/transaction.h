@@ -27,7 +27,8 @@ typedef enum {
 
 typedef struct {
     sl_tx_state state;
-    sl_command_kind kind; /* of the statement that is being compiled, bound or run */
+    sl_command_kind kind;     /* of the statement that is being compiled, bound or run */
+    bool has_spare_savepoint; /* the latest write was a unit, which has yet to be released */
 
     /* After a conflict, a PostgreSQL client's transactions queue for the turn before they read. */
     bool eager;

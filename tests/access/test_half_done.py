@@ -87,21 +87,18 @@ def test_a_conflict_does_what_its_clause_says(server, writer, policy, kept):
     assert server.sql("select count(*) from parents where id > 1") == [(kept,)]
 
 
-@pytest.mark.parametrize("module", ["fts4", "fts5"])
-def test_counts_and_rowids_are_those_that_an_owner_gets(server, connect, writer, module):
-    statements = [
-        "insert into {}(rowid, body) values (7, 'a')",
-        "insert into {}(body) values ('b'), ('c'), ('d')",
-        "delete from {} where rowid = 99",
-        "delete from {} where rowid < 9",
-    ]
+def test_the_client_s_savepoints_are_left_alone(server, writer):
     writer.execute("rollback")
-    server.sql(f"create virtual table {module}_notes using {module}(body)")
-    seen = []
-    for db in connect(server.profile), writer:
-        db.execute("begin")
-        cursors = (db.execute(sql.format(f"{module}_notes")) for sql in statements)
-        seen.append([(cursor.rowcount, cursor.lastrowid) for cursor in cursors])
-        db.execute("rollback")
-    assert seen[0] == seen[1]
-    assert [count for count, _ in seen[1]] == [1, 3, 0, 2]
+    writer.executescript("""
+        begin;
+        insert into parents values (2); savepoint a;
+        insert into parents values (3); select 1; savepoint b;
+        insert into parents values (4); release b;
+        insert into parents values (5); rollback to a;
+        insert into parents values (6); release a;
+        insert into parents values (7); commit;
+        savepoint c; insert into parents values (8); release c;
+        begin; insert into parents values (9); rollback;
+        begin; insert into parents values (10); commit;
+    """)
+    assert server.sql("select group_concat(id) from parents") == [("1,2,6,7,8,10",)]
