@@ -3,6 +3,7 @@
  * only one database. */
 #include "server/engine/database.h"
 
+#include "server/engine/ambient.h"
 #include "server/engine/expression_depth.h"
 #include "server/engine/fts5_depth.h"
 #include "server/engine/series.h"
@@ -88,6 +89,7 @@ sl_status sl_database_init(const char *spill_directory) {
         return sl_fail(SL_INVALID, "this SQLite does not let its memory be limited");
     SL_TRY(sl_vfs_init(&vfs, "sealite"));
     vfs.base.xFullPathname = full_pathname;
+    sl_ambient_init(&vfs.base);
     while (sqlite3_vfs_find(NULL))
         sqlite3_vfs_unregister(sqlite3_vfs_find(NULL));
     sqlite3_vfs_register(&vfs.base, 1);
@@ -137,14 +139,24 @@ static bool make_own_like(sl_access *access) {
     return true;
 }
 
-static int authorize(void *access, int action, const char *first, const char *second,
+static bool is_named(const char *name, const char *wanted) {
+    return sqlite3_stricmp(name, wanted) == 0;
+}
+
+static int authorize(void *context, int action, const char *first, const char *second,
                      const char *database, const char *inner) {
+    sl_access *access = context;
     const int code = sl_meter_has_stack(0)
                          ? sl_authorize(access, action, first, second, database, inner)
                          : SQLITE_DENY;
-    const bool sets_like = code == SQLITE_OK && access && action == SQLITE_PRAGMA && second &&
-                           sqlite3_stricmp(first, "case_sensitive_like") == 0;
-    return sets_like && !make_own_like(access) ? SQLITE_DENY : code;
+    if (code != SQLITE_OK || !access)
+        return code;
+    const char *setting = action == SQLITE_PRAGMA && second ? first : "";
+    access->may_defer_keys |= is_named(setting, "defer_foreign_keys");
+    access->never_replays |=
+        (action == SQLITE_READ && is_named(first, "sqlite_stmt")) ||
+        (is_named(setting, "journal_mode") && database && !is_named(database, "main"));
+    return is_named(setting, "case_sensitive_like") && !make_own_like(access) ? SQLITE_DENY : code;
 }
 
 static bool writes_beside_main(sqlite3 *db) {
@@ -162,7 +174,7 @@ static int refuses_commit(void *context) {
         sl_database_settle(access);
     if (access)
         sl_database_notice_failure(access);
-    return sl_marked() || (access && *access->evicted);
+    return sl_marked() || (access && (*access->evicted || access->replaying));
 }
 
 static bool configure(sqlite3 *db, sl_vfs_hint *hint, sl_access *access) {

@@ -62,6 +62,7 @@ typedef struct {
     sl_kept_procedure *kept;
     sl_procedure *procedure; /* in that */
 
+    sl_writer saved; /* for the record: each statement's parameters, after their size; or empty */
     uint64_t result_bytes; /* the least that the rows so far take in any format */
 
     /* Why the rows cannot be sent in the form that the caller chose, or SL_OK. */
@@ -174,13 +175,35 @@ bool sl_infer_call(sl_session *session, sl_statement *statement) {
     return done;
 }
 
-static bool bind_arguments(const call *run, sqlite3_stmt *arguments) {
+static void save_arguments(call *run, sqlite3_stmt *arguments) {
+    const sl_procedure *procedure = run->procedure;
+    bool whole = true;
+    for (unsigned s = 0; whole && s < procedure->statement_count; s++) {
+        const size_t start = run->saved.size;
+        sl_put_u32(&run->saved, 0);
+        for (int i = 1; whole && i <= sqlite3_bind_parameter_count(procedure->statements[s]); i++) {
+            const unsigned at = sl_procedure_parameter_at(procedure, procedure->statements[s], i);
+            sqlite3_value *value = sqlite3_column_value(arguments, (int)at);
+            const int held = sqlite3_value_type(value);
+            const int declared = procedure->parameters[at].type;
+            whole = held == SQLITE_NULL ||
+                    sl_save_parameter(&run->saved, i, declared ? declared : held, value);
+        }
+        sl_patch_u32(&run->saved, start, (uint32_t)(run->saved.size - start - 4));
+    }
+    if (!whole || run->saved.failed)
+        sl_writer_free(&run->saved);
+}
+
+static bool bind_arguments(call *run, sqlite3_stmt *arguments) {
     sl_session *session = run->session;
     if (run->text.count != run->procedure->parameter_count)
         return check(run, sl_fail(SL_INVALID, "%s takes %u arguments, not %u", run->procedure->name,
                                   run->procedure->parameter_count, run->text.count));
     const bool bound = sl_check(session, &session->own, sqlite3_step(arguments)) &&
                        check(run, sl_procedure_bind(run->procedure, arguments));
+    if (bound && run->handle == &session->own && session->record.on)
+        save_arguments(run, arguments);
     sqlite3_reset(arguments);
     return bound;
 }
@@ -224,10 +247,17 @@ static bool queue_row(call *run, const sl_portal *result, sl_columns *columns) {
 static bool run_statements(call *run, sl_portal *result, sl_describe describe) {
     sl_session *session = run->session;
     sl_handle *handle = run->handle;
-    for (unsigned i = 0; i + 1 < run->procedure->statement_count; i++)
-        if (!sl_step_all(session, handle, run->procedure->statements[i]))
+    sl_reader saved = sl_reader_of(run->saved.data, run->saved.size);
+    int code = SQLITE_OK;
+    for (unsigned i = 0; i < run->procedure->statement_count; i++) {
+        const uint32_t size = sl_get_u32(&saved);
+        const sl_reader parameters = sl_get_slice(&saved, size);
+        session->parameters = saved.failed ? NULL : &parameters;
+        if (i + 1 == run->procedure->statement_count)
+            code = sl_step(session, handle, result->compiled);
+        else if (!sl_step_all(session, handle, run->procedure->statements[i]))
             return false;
-    int code = sl_step(session, handle, result->compiled);
+    }
     sl_columns columns;
     if (!sl_check(session, handle, code) ||
         !sl_begin_rows(session, result, describe, true, true, &columns))
@@ -302,11 +332,12 @@ bool sl_run_call(sl_session *session, sl_portal *portal, sl_describe describe) {
     const bool restricted = !sl_user_writes_all(&session->user);
     if (restricted && !stand_apart(session))
         return false;
-    call run = {.session = session, .handle = &session->own};
+    call run = {.session = session, .handle = &session->own, .saved = sl_meter_writer()};
     const size_t start = session->wire->out.size;
     sl_meter_set_aside(restricted);
     const bool done = carry_out(&run, portal, describe);
     sl_meter_set_aside(false);
+    sl_writer_free(&run.saved);
     put_back(&run);
     portal->finished = true;
     if (done && !run.unsendable)

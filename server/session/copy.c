@@ -17,13 +17,14 @@ static void append_schema(sqlite3_str *sql, const sl_copy_statement *copy) {
     sqlite3_str_appendall(sql, copy->schema.size ? "." : "");
 }
 
-/* Frees `sql`. */
-static bool compile(sl_session *session, sqlite3_str *sql, sqlite3_stmt **compiled) {
+/* Frees `sql`. Unless it `is_ours`, it counts as a statement of the client's. */
+static bool compile(sl_session *session, sqlite3_str *sql, bool is_ours, sqlite3_stmt **compiled) {
     char *text = sqlite3_str_finish(sql);
     const char *tail = NULL;
     sl_command command;
-    const bool done = text ? sl_compile(session, text, &command, compiled, &tail)
-                           : sl_refuse_status(session, sl_fail_nomem());
+    const bool done = !text     ? sl_refuse_status(session, sl_fail_nomem())
+                      : is_ours ? sl_prepare(session, text, compiled, NULL)
+                                : sl_compile(session, text, &command, compiled, &tail);
     session->transaction.kind = SL_COMMAND_COPY;
     sqlite3_free(text);
     return done;
@@ -45,7 +46,7 @@ static bool append_columns(sl_session *session, sqlite3_str *sql, const sl_copy_
     sqlite3_str_appendall(pragma, "table_info=");
     append_token(pragma, copy->table);
     sqlite3_stmt *info = NULL;
-    if (!compile(session, pragma, &info))
+    if (!compile(session, pragma, true, &info))
         return false;
     int code = SQLITE_OK;
     for (; (code = sqlite3_step(info)) == SQLITE_ROW; separator = ",")
@@ -72,7 +73,7 @@ static bool compile_select(sl_session *session, const sl_copy_statement *copy,
         append_token(sql, copy->table);
         sqlite3_str_appendall(sql, " AS t");
     }
-    return compile(session, sql, select) &&
+    return compile(session, sql, false, select) &&
            ((sqlite3_column_count(*select) > 0 && sqlite3_bind_parameter_count(*select) == 0) ||
             sl_refuse(session, "0A000", "COPY's query must return rows, and take no parameters"));
 }
@@ -93,7 +94,7 @@ static bool compile_insert(sl_session *session, const sl_copy_statement *copy, s
     for (int i = 0; i < count; i++)
         sqlite3_str_appendall(sql, i ? ",?" : ") VALUES (?");
     sqlite3_str_appendall(sql, ")");
-    return compile(session, sql, insert);
+    return compile(session, sql, false, insert);
 }
 
 static bool flag(sl_session *session, sqlite3_stmt *select, sl_token list, bool *flags) {

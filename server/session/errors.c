@@ -179,6 +179,8 @@ bool sl_check_status(sl_session *session, sl_status status) {
 }
 
 bool sl_check(sl_session *session, sl_handle *handle, int code) {
+    if (code == SL_STEP_REFUSED)
+        return false;
     const char *denial = handle->access.denial;
     const bool shut_out = handle->hint.shut_out;
     handle->access.denial = NULL;

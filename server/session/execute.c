@@ -6,10 +6,10 @@
 #include <string.h>
 
 /* A statement that writes takes the turn before it reads, so that its snapshot is not outdated. */
-int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
+int sl_step_once(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const sl_transaction *transaction = &session->transaction;
     const bool writes = !sqlite3_stmt_readonly(compiled);
-    handle->hint.will_write = writes || (transaction->eager && transaction->state == SL_TX_OPEN);
+    handle->hint.will_write = writes || (transaction->eager && handle == &session->own);
     handle->access.may_tear |= writes || sqlite3_column_count(compiled) == 0;
     handle->access.stepping = compiled;
     sl_meter_watch_values(true);
@@ -19,6 +19,15 @@ int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     handle->access.screened = (sl_screened){0};
     handle->hint.will_write = false;
     return code;
+}
+
+int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
+    const sl_reader *parameters = session->parameters;
+    session->parameters = NULL;
+    if (handle == &session->own && session->record.on &&
+        session->transaction.kind != SL_COMMAND_ROLLBACK)
+        return sl_step_recorded(session, compiled, parameters);
+    return sl_step_once(session, handle, compiled);
 }
 
 bool sl_step_all(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
@@ -56,16 +65,15 @@ bool sl_end_statement(sl_session *session) {
 }
 
 void sl_report_changes(sl_session *session) {
-    sqlite3 *db = session->own.db;
-    if (!session->native || !db)
+    if (!session->native || !session->own.db)
         return;
-    const sqlite3_int64 now[] = {sqlite3_changes64(db), sqlite3_total_changes64(db),
-                                 sqlite3_last_insert_rowid(db)};
-    if (memcmp(now, session->reported_changes, sizeof now) == 0)
+    const sl_counts now = sl_ambient_counts(&session->ambient);
+    if (memcmp(&now, &session->reported_counts, sizeof now) == 0)
         return;
-    memcpy(session->reported_changes, now, sizeof now);
+    session->reported_counts = now;
     char text[64];
-    (void)snprintf(text, sizeof text, "%lld %lld %lld", now[0], now[1], now[2]);
+    (void)snprintf(text, sizeof text, "%lld %lld %lld", now.changes, now.total_changes,
+                   now.last_rowid);
     sl_wire_put_parameter(session->wire, "sealite.changes", text);
 }
 
@@ -149,6 +157,7 @@ bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_
     const bool fails =
         session->transaction.state != SL_TX_ALONE && (!session->native || session->error.marked);
     if (!done && *code == SQLITE_ROW && writes && !fails) {
+        session->record.spoilt = true;
         sqlite3_interrupt(session->own.db);
         (void)sqlite3_step(portal->compiled);
         sl_abort_portals(session); /* SQLite stays interrupted while any statement is unfinished */

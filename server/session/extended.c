@@ -61,7 +61,7 @@ static bool fill_portal(sl_session *session, sl_portal *portal, sl_statement *st
     portal->command = statement->command;
     portal->statement = statement;
     statement->portal_count++;
-    portal->formats = portal->bound = sl_meter_writer();
+    portal->formats = portal->bound = portal->saved = sl_meter_writer();
     portal->named.name = sl_meter_copy(name);
     const bool needs_sql = !statement->compiled || portal->command.kind == SL_COMMAND_CALL;
     portal->sql = needs_sql ? sl_meter_copy(statement->sql) : NULL;

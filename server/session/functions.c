@@ -128,6 +128,7 @@ static void call(sqlite3_context *context, uint8_t method, int count, sqlite3_va
     if (!sqlite3_stmt_busy(session->own.access.stepping) || !may_call(context, called))
         return;
     session->calls++;
+    session->record.spoilt = true;
     const int needed = method == 'f' ? 0 : sizeof(uint64_t);
     uint64_t *state = method == 'c' ? NULL : sqlite3_aggregate_context(context, needed);
     if (method == 'f' && !state) /* there were no rows */
@@ -196,7 +197,7 @@ bool sl_on_function(sl_session *session, sl_reader *body) {
         return sl_refuse_malformed(session, "DefineFunction");
     if (!session->native || !session->own.db)
         return sl_refuse(session, "0A000", "functions need native mode, and an open database");
-    if (!list_name(session, name))
+    if (!list_name(session, name) || !sl_record_end(session))
         return false;
     function *defined = sl_meter_zeroed(sizeof *defined + strlen(name) + 1);
     if (!defined)

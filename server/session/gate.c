@@ -28,7 +28,7 @@ static void drop_held(sl_outbox *outbox) {
 void sl_withdraw(sl_session *session) {
     drop_held(&session->outbox);
     sl_wire_rewind(session->wire, session->outbox.cleared_bytes);
-    session->reported_changes[0] = -1; /* the latest report may be among them */
+    session->reported_counts.changes = -1; /* the latest report may be among them */
 }
 
 /* Empties the wire's buffer of replies that may not leave yet. A file that fails leaves a mark. */

@@ -37,7 +37,10 @@ static bool guard_like(sl_session *session, const char *sql, bool writes, const 
     if (!sl_check(session, own, code))
         return false;
     own->access.like_was_set = sqlite3_column_int(*query, 0);
-    return !own->access.like_was_set || !(has_like(schema) || has_like(procedure)) ||
+    const bool safe = !own->access.like_was_set || !(has_like(schema) || has_like(procedure));
+    if (!sqlite3_get_autocommit(own->db)) /* the transaction keeps the snapshot, or replaces it */
+        sqlite3_reset(*query);
+    return safe ||
            sl_refuse_as(session, SQLITE_AUTH, NULL,
                         "not authorized: case_sensitive_like would change what LIKE means in the "
                         "schema or a procedure; turn it off for this statement");
@@ -86,9 +89,9 @@ static bool guard_names(sl_session *session, const char *procedure, sqlite3_stmt
     return sl_check(session, own, code);
 }
 
-/* Whether the SQL calls one of the functions in `names`, which may be NULL. A name before a
- * parenthesis is a call unless it is a table's. FTS4 has options that name a function. */
-static bool calls_any(const char *sql, const char *names) {
+/* A name before a parenthesis is a call unless it is a table's. FTS4 has options that name a
+ * function. */
+bool sl_calls_any(const char *sql, const char *names) {
     sl_token earlier = {.text = ""};
     sl_token before = earlier;
     bool joins = false; /* ON may now come before a condition */
@@ -119,7 +122,7 @@ static int refuse_entry(void *context, int count, char **values, char **columns)
     const search *wanted = context;
     /* PRAGMA empty_result_callbacks gives no values. Looking for the bare name is quick. */
     if (!values || !values[1] || !strcasestr(values[1], wanted->name) ||
-        !calls_any(values[1], wanted->name))
+        !sl_calls_any(values[1], wanted->name))
         return 0;
     char message[SL_MESSAGE_BYTES];
     sqlite3_snprintf(sizeof message, message,
@@ -157,7 +160,7 @@ bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled) {
     const char *names = session->own.access.functions;
     const char *sql = sqlite3_sql(compiled);
     const sl_token verb = sl_token_first(names ? sql : "");
-    if (!sl_token_is(verb, "create alter") || !calls_any(sql, names))
+    if (!sl_token_is(verb, "create alter") || !sl_calls_any(sql, names))
         return true;
     /* CREATE TABLE ... AS keeps only the rows of its query. */
     return (sl_token_is(verb, "create") &&
@@ -169,7 +172,7 @@ bool sl_guard_definition(sl_session *session, sqlite3_stmt *compiled) {
 }
 
 bool sl_guard_procedure(sl_session *session, const char *body) {
-    if (calls_any(body, session->own.access.functions))
+    if (sl_calls_any(body, session->own.access.functions))
         return sl_refuse_as(session, SQLITE_AUTH, NULL,
                             "not authorized: a client's function would stand in for one that the "
                             "procedure calls; CALL outside a transaction");

@@ -48,6 +48,8 @@ struct sl_portal {
     bool by_values;          /* its values alone type its columns, anew in each execution */
     sl_writer
         bound; /* the rest of a short Bind message, if a new schema could change its meaning */
+    sl_writer saved;   /* its parameters, for the record */
+    bool is_saved;     /* that has all of them */
     unsigned revision; /* of the inferred types by which it was bound, or 0 */
     uint64_t rows;     /* that the latest Execute has sent or loaded */
     bool finished;
@@ -123,12 +125,52 @@ SL_MUST_USE bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done
 
 void sl_assert_transaction(const sl_session *session);
 
+/* record.c: call the first before the statement that begins a transaction, and the second after it,
+ * if the transaction is concurrent. */
+void sl_record_begin(sl_session *session);
+void sl_record_draft(sl_session *session);
+
+/* Call it before anything but a step that a replay could not repeat. A draft takes the turn. */
+SL_MUST_USE bool sl_record_end(sl_session *session);
+
+/* For when the transaction has ended, or has the turn. */
+void sl_record_drop(sl_session *session);
+
+/* sl_step, for the own handle while the record is on. */
+int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reader *parameters);
+
+/* These are for replay.c. The cursor is the portal that the last entry has left on a row. */
+void sl_digest_step(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled,
+                    int code);
+void sl_record_close_entry(sl_record *record);
+sl_portal *sl_record_cursor(const sl_session *session);
+
+/* replay.c. Programs know SQLite's conflicts by their first words. */
+#define SL_CONFLICT_MESSAGE                                                                    \
+    "database is locked: another commit has changed what this transaction saw; roll it back, " \
+    "and run it again"
+
+typedef enum {
+    SL_TURN_REFUSED,  /* which has left an error */
+    SL_TURN_TAKEN,    /* the transaction carries on as it is */
+    SL_TURN_REPLAYED, /* all but the latest step of `running`, if there is such a statement */
+} sl_turn_outcome;
+
+/* Ends the record, whatever the outcome. */
+sl_turn_outcome sl_take_turn(sl_session *session, sqlite3_stmt *running);
+
+/* Finalizes the statements that were kept compiled for replays. */
+void sl_drop_replays(sl_session *session);
+
 /* guards.c: call it before a statement changes rows. `guard` keeps the schema that was looked at,
  * and is for the caller to finalize once the statement has run, or if a transaction keeps that. */
 SL_MUST_USE bool sl_guard_write(sl_session *session, sqlite3_stmt **guard);
 
 /* As sl_guard_write, before a statement that only reads rows. */
 SL_MUST_USE bool sl_guard_read(sl_session *session, sqlite3_stmt **guard);
+
+/* Whether the SQL calls one of the functions in `names`, which may be NULL. */
+bool sl_calls_any(const char *sql, const char *names);
 
 /* Call it before the role `migrate` changes the schema. */
 SL_MUST_USE bool sl_guard_migration(sl_session *session);
@@ -198,6 +240,12 @@ SL_RESULT sl_session_reopen(sl_session *session);
 /* parameters.c: `body` is the rest of a Bind message, after its names. */
 SL_MUST_USE bool sl_count_parameters(sl_session *session, sl_statement *statement);
 SL_MUST_USE bool sl_bind_parameters(sl_session *session, sl_portal *portal, sl_reader body);
+
+/* Saves a parameter that has been bound as `kind`, one of SQLite's. False if it cannot. */
+bool sl_save_parameter(sl_writer *saved, int index, int kind, sqlite3_value *value);
+
+/* Binds what was saved. A failure leaves a mark. */
+SL_MUST_USE bool sl_bind_saved(sqlite3_stmt *compiled, sl_reader saved);
 
 /* A 16-bit count, and that many items. */
 sl_reader sl_get_list(sl_reader *body, size_t item_size);
@@ -277,8 +325,13 @@ SL_MUST_USE bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max
 SL_MUST_USE bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t max_rows,
                               sl_describe describe, int *code);
 
-/* The first is sqlite3_step, for sl_check. The second steps to the end, and drops any rows. */
+/* sqlite3_step, for sl_check. The second passes by the record, and is for what keeps that. */
 int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
+int sl_step_once(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
+
+#define SL_STEP_REFUSED (-1) /* a result of sl_step, which has left the error itself */
+
+/* Steps to the end, and drops any rows. */
 SL_MUST_USE bool sl_step_all(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
 
 /* Runs one statement of the server's own. */

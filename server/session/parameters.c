@@ -42,6 +42,56 @@ static int bind_native(sqlite3_stmt *compiled, int index, sl_reader value) {
     return sl_bind_value(compiled, index, sl_type_of_kind(type), true, value);
 }
 
+/* How a value is bound. The record keeps this with the value, so that a replay binds the same. */
+typedef struct {
+    int index;
+    bool native;
+    bool open; /* it goes by `untyped`, and not by the two after that */
+    sl_untyped untyped;
+    uint32_t type;
+    bool binary;
+} manner;
+
+static int bind_by(sqlite3_stmt *compiled, const manner *how, sl_reader value) {
+    return how->native ? bind_native(compiled, how->index, value)
+           : how->open ? sl_bind_untyped(compiled, how->index, how->untyped, value)
+                       : sl_bind_value(compiled, how->index, how->type, how->binary, value);
+}
+
+static void save(sl_portal *portal, const manner *how, sl_reader value) {
+    sl_writer *saved = &portal->saved;
+    portal->is_saved &= saved->size + value.left <= SL_RECORD_MAX_BYTES;
+    if (!portal->is_saved)
+        return;
+    sl_put_bytes(saved, how, sizeof *how);
+    sl_put_u32(saved, (uint32_t)value.left);
+    sl_put_bytes(saved, value.at, value.left);
+}
+
+bool sl_save_parameter(sl_writer *saved, int index, int kind, sqlite3_value *value) {
+    if (saved->size + sl_size_of_value(value) > SL_RECORD_MAX_BYTES)
+        return false;
+    sl_put_bytes(saved, &(manner){.index = index, .native = true}, sizeof(manner));
+    const size_t start = saved->size;
+    sl_put_u32(saved, 0);
+    sl_put_u8(saved, (uint8_t)kind);
+    (void)sl_put_value(saved, sl_type_of_kind(kind), true, value);
+    sl_patch_u32(saved, start, (uint32_t)(saved->size - start - 4));
+    /* A real becomes text by SQLite's own spelling. */
+    return !saved->failed && (kind != SQLITE_TEXT || sqlite3_value_type(value) == SQLITE_TEXT);
+}
+
+bool sl_bind_saved(sqlite3_stmt *compiled, sl_reader saved) {
+    int code = SQLITE_OK;
+    while (code == SQLITE_OK && saved.left > 0) {
+        manner how;
+        sl_get_bytes(&saved, &how, sizeof how);
+        const uint32_t size = sl_get_u32(&saved);
+        code = bind_by(compiled, &how, sl_get_slice(&saved, size));
+    }
+    return code == SQLITE_OK;
+}
+
 bool sl_is_binary(sl_reader formats, size_t index) {
     if (formats.left > 2)
         (void)sl_get_slice(&formats, 2 * index);
@@ -124,9 +174,9 @@ static bool bind_one(sl_session *session, const binding *bind, int index, size_t
     const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
     if (most < SL_VALUE_MAX_BYTES && value.left > (in_hex ? 2 * most + 2 : most + session->native))
         return sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_VALUE_SIZE);
-    const int code = session->native ? bind_native(compiled, index, value)
-                     : open          ? sl_bind_untyped(compiled, index, untyped, value)
-                                     : sl_bind_value(compiled, index, type, binary, value);
+    const manner how = {index, session->native, open, untyped, type, binary};
+    save(bind->portal, &how, value);
+    const int code = bind_by(compiled, &how, value);
     return code < 0 ? refuse_value(session, code, n, binary, type)
                     : sl_check(session, &session->own, code);
 }
@@ -144,6 +194,8 @@ static bool bind_all(sl_session *session, binding *bind, sl_reader body) {
     portal->revision = bind->inferred ? statement->revision : 0;
     if (bind->inferred && portal->bound.size == 0 && body.left <= KEPT_MAX_BYTES)
         sl_put_bytes(&portal->bound, body.at, body.left);
+    portal->saved.size = 0;
+    portal->is_saved = session->record.on && !sl_meter_is_tight();
     for (int i = sqlite3_bind_parameter_count(portal->compiled); i > 0; i--) {
         const size_t n = number_of(session, portal->compiled, i) - 1;
         if (!bind->values[n].failed && !bind_one(session, bind, i, n)) /* else it stays NULL */

@@ -69,6 +69,7 @@ static void put_ready(sl_session *session) {
 
     if (sl_meter_is_tight()) {
         sl_drop_procedures(session);
+        sl_drop_replays(session);
         if (session->own.db)
             (void)sqlite3_db_release_memory(session->own.db);
         if (session->definer.db)
@@ -208,6 +209,10 @@ void sl_session_end(sl_session *session) {
     while (sl_names_first(&session->statements))
         sl_statement_close(session, sl_names_first(&session->statements));
     sl_drop_procedures(session);
+    sl_drop_replays(session);
+    sl_record_drop(session);
+    sl_wipe(&session->recorder, sizeof session->recorder);
+    sl_wipe(session->ambient.key, sizeof session->ambient.key);
     sqlite3_close(session->own.db);
     sqlite3_close(session->definer.db);
     session->own.db = session->definer.db = NULL;

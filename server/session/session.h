@@ -12,6 +12,7 @@
 #include "server/engine/database.h"
 #include "server/instance/instance.h"
 #include "server/session/names.h"
+#include "server/session/record.h"
 #include "server/session/transaction.h"
 #include "server/wire/wire.h"
 
@@ -66,6 +67,7 @@ typedef struct sl_session {
     bool psql;
     bool guarded;         /* an error that the host can cause fails a native transaction */
     bool atomic_requests; /* a PostgreSQL client's request is one transaction */
+    bool concurrent;      /* a plain BEGIN is BEGIN CONCURRENT */
     bool simple_booleans; /* a simple query's comparisons are described as bool */
 
     sl_handle own;     /* runs the client's SQL */
@@ -73,6 +75,10 @@ typedef struct sl_session {
     sl_vfs_hint first_hint; /* of `own`, before any pragma */
     sl_variables variables;
     sl_transaction transaction;
+    sl_ambient ambient; /* of `own` */
+    sl_record record;
+    sl_recorder recorder;
+    const sl_reader *parameters; /* of the statement that is stepped next, as saved; or NULL */
     sl_outbox outbox;
     sl_error error;
     sl_writer traces; /* the names of procedures whose failure has yet to be recorded */
@@ -108,7 +114,7 @@ typedef struct sl_session {
 
     /* What the client was last told. All but the first are for native clients. */
     char reported_name[SL_VARIABLE_BYTES];
-    sqlite3_int64 reported_changes[3];
+    sl_counts reported_counts;
     uint64_t reported_sequence;
 } sl_session;
 

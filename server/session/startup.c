@@ -52,6 +52,9 @@ static bool read_option(sl_session *session, const char **at, sl_position *seen)
     } else if (skip(at, "atomic_requests=")) {
         valid = read_number(at, &value);
         session->atomic_requests = value != 0;
+    } else if (skip(at, "concurrent=")) {
+        valid = read_number(at, &value);
+        session->concurrent = value != 0;
     } else if (skip(at, "simple_booleans=")) {
         valid = read_number(at, &value);
         session->simple_booleans = value != 0;
@@ -138,6 +141,10 @@ static sl_status open_handle(sl_session *session, sl_handle *handle) {
                                  .cancelled = &session->cancelled};
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
+    if (handle == &session->own && !sl_ambient_register(&session->ambient, db)) {
+        sqlite3_close(db);
+        return sl_fail_nomem();
+    }
     sqlite3_progress_handler(db, STEPS_BETWEEN_CHECKS,
                              handle == &session->own ? is_cancelled_beside_cursors : is_cancelled,
                              session);
@@ -163,6 +170,7 @@ sl_status sl_session_definer(sl_session *session) {
     const uint64_t commits = hint->commits;
     *hint = session->own.hint;
     hint->commits = commits;
+    hint->course = SL_COURSE_DIRECT;
     /* Whoever could not do the same by SQL may ask for more padding, but their pragmas must not
      * decide whether a procedure succeeds. */
     if (!sl_user_writes_all(&session->user)) {
@@ -183,6 +191,7 @@ static sl_status open_database(sl_session *session, const sl_position *seen) {
     session->own.hint.terms.budget = charter->budget;
     session->own.hint.reply_budget = charter->reply_budget;
     session->first_hint = session->own.hint;
+    sl_random(session->recorder.key, sizeof session->recorder.key);
     return open_handle(session, &session->own);
 }
 

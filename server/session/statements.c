@@ -79,14 +79,16 @@ bool sl_compile(sl_session *session, const char *sql, sl_command *command, sqlit
                 const char **tail) {
     *command = sl_command_of(sql);
     *compiled = NULL;
-    if (!may_compile(session, sql, command->kind))
+    if (!may_compile(session, sql, command->kind) ||
+        (command->is_pragma && !sl_record_end(session)))
         return false;
     if (sl_token_is(sl_token_first(sql), "copy call")) {
         *tail = sl_token_tail(sl_token_first(sql));
         return command->kind == SL_COMMAND_COPY || sl_compile_call(session, sql, compiled);
     }
     sl_adapted adapted = {0};
-    if (!session->native && !adapt(session, sql, &adapted))
+    const bool adapts = !session->native || (command->concurrent && !command->read_only);
+    if (adapts && !adapt(session, sql, &adapted))
         return false;
     command->is_script = adapted.script;
     const bool done =
@@ -166,6 +168,7 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     free_if_unused(portal->statement);
     sl_writer_free(&portal->formats);
     sl_writer_free(&portal->bound);
+    sl_writer_free(&portal->saved);
     sl_meter_free(portal->sql);
     sl_meter_free(portal->named.name);
     sl_meter_free(portal);

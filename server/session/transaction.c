@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #define UNIT "sealite_unit"
+#define CONFLICTS_MAX 3 /* in a row, after which a session takes the turn first */
 #define TO(state) (1U << SL_TX_##state)
 
 static void move(sl_session *session, sl_tx_state next) {
@@ -24,7 +25,20 @@ static void move(sl_session *session, sl_tx_state next) {
         sl_lapse_variables(session, transaction->state != SL_TX_FAILED && !session->error.code &&
                                         transaction->kind != SL_COMMAND_ROLLBACK);
     transaction->state = next;
-    transaction->has_spare_savepoint &= next != SL_TX_NONE;
+    if (next != SL_TX_NONE)
+        return;
+    *transaction = (sl_transaction){.kind = transaction->kind, .conflicts = transaction->conflicts};
+    sl_record_drop(session);
+}
+
+/* Call it before SQLite begins the client's transaction. */
+static void prepare_to_begin(sl_session *session) {
+    sl_transaction *transaction = &session->transaction;
+    transaction->eager = transaction->conflicts >= CONFLICTS_MAX;
+    if (transaction->eager)
+        transaction->conflicts = 0;
+    else
+        sl_record_begin(session);
 }
 
 static bool is_inside(const sl_handle *handle) {
@@ -121,14 +135,17 @@ static bool may_be_torn(const sl_session *session) {
 void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
     assert(transaction->state != SL_TX_ALONE);
-    transaction->eager |= !session->native && session->error.code == SQLITE_BUSY_SNAPSHOT;
+    const bool conflicts = session->error.code == SQLITE_BUSY_SNAPSHOT;
+    transaction->conflicts += conflicts && !transaction->has_conflicted;
+    transaction->has_conflicted |= conflicts && transaction->state != SL_TX_NONE;
+    session->record.spoilt |= session->error.by_host;
     /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
     if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
         sl_abort_portals(session);
     release_snapshot(session, &session->own);
     if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
-    else if (is_guard_tripped(session) || may_be_torn(session) ||
+    else if (transaction->is_lost || is_guard_tripped(session) || may_be_torn(session) ||
              (!session->native && transaction->state != SL_TX_NONE))
         move(session, SL_TX_FAILED);
     else if (transaction->state != SL_TX_FAILED)
@@ -140,6 +157,9 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
         return false;
     session->transaction.kind = kind;
     session->own.access.may_tear = false;
+    /* Whatever unwinds a nested block on the way out must not hide that a retry is called for. */
+    if (session->transaction.is_lost && kind == SL_COMMAND_ROLLBACK_TO)
+        return sl_refuse_as(session, SQLITE_BUSY_SNAPSHOT, NULL, SL_CONFLICT_MESSAGE);
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
            kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
            sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");
@@ -162,6 +182,7 @@ bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
 
 bool sl_begin_implicit(sl_session *session) {
     move(session, SL_TX_IMPLICIT);
+    prepare_to_begin(session);
     return sl_run_own(session, &session->own, "BEGIN");
 }
 
@@ -185,13 +206,23 @@ bool sl_begin_unit(sl_session *session, sl_unit *unit, sl_handle *handle, bool t
     return unit->begun;
 }
 
+/* It leaves the error that calls for it as it is. */
+static bool undo(sl_session *session, sl_handle *handle, const char *sql) {
+    sqlite3_stmt *compiled = NULL;
+    const bool done = sqlite3_prepare_v2(handle->db, sql, -1, &compiled, NULL) == SQLITE_OK &&
+                      sl_step(session, handle, compiled) == SQLITE_DONE;
+    sqlite3_finalize(compiled);
+    return done;
+}
+
 bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done) {
     sl_handle *handle = unit->handle;
     const bool alone = session->transaction.state == SL_TX_ALONE;
     done = done && sl_run_own(session, handle, alone ? "COMMIT" : "RELEASE " UNIT);
-    const char *undo = alone ? "ROLLBACK" : "ROLLBACK TO " UNIT "; RELEASE " UNIT;
     const bool stuck = !done && is_inside(handle) && (alone || unit->begun) &&
-                       sqlite3_exec(handle->db, undo, NULL, NULL, NULL) != SQLITE_OK;
+                       !(alone ? undo(session, handle, "ROLLBACK")
+                               : undo(session, handle, "ROLLBACK TO " UNIT) &&
+                                     undo(session, handle, "RELEASE " UNIT));
     /* Half of a unit must never be committed, and no client can end the definer's transaction. */
     session->wire->broken |= stuck && handle == &session->definer;
     if (stuck || alone)
@@ -239,6 +270,11 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
                        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy);
     if ((writes && !sl_may_write(session)) || !release_spare(session, kind))
         return false;
+    const bool begins = session->transaction.state == SL_TX_NONE &&
+                        (kind == SL_COMMAND_BEGIN || kind == SL_COMMAND_SAVEPOINT);
+    const bool commits = kind == SL_COMMAND_COMMIT && has_written(session);
+    if (begins)
+        prepare_to_begin(session);
     if (alone)
         move(session, SL_TX_ALONE);
     sl_unit unit;
@@ -255,6 +291,11 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     done = sl_end_statement(session) && done;
     if (done)
         follow(session);
+    if (done && begins && kind == SL_COMMAND_BEGIN &&
+        (portal->command.concurrent || session->concurrent))
+        sl_record_draft(session);
+    if (done && commits)
+        session->transaction.conflicts = 0;
     return done && sl_complete(session, portal, code);
 }
 
@@ -289,7 +330,6 @@ static bool run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max
     }
     if (!is_end(portal->command.kind))
         return run(session, portal, max_rows, describe);
-    transaction->eager &= has_written(session); /* a reader should not hold up the writers */
     if (transaction->state == SL_TX_NONE)
         return skip(session, portal->command.tag, describe);
     const bool done = run(session, portal, 0, describe);

@@ -29,7 +29,8 @@ typedef struct {
     sl_tx_state state;
     sl_command_kind kind;     /* of the statement that is being compiled, bound or run */
     bool has_spare_savepoint; /* the latest write was a unit, which has yet to be released */
-
-    /* After a conflict, a PostgreSQL client's transactions queue for the turn before they read. */
-    bool eager;
+    bool has_conflicted;      /* and has been counted in `conflicts` */
+    bool is_lost;             /* it could not take the turn, and SQLite has rolled it back */
+    bool eager;               /* it takes the turn before it reads, so that it cannot conflict */
+    unsigned conflicts;       /* of the session's transactions, in a row */
 } sl_transaction;

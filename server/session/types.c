@@ -107,6 +107,8 @@ bool sl_step_portal(sl_session *session, sl_portal *portal, int *code) {
         access->watched = watches;
         access->compilations =
             sqlite3_stmt_status(portal->compiled, SQLITE_STMTSTATUS_REPREPARE, 0) + checked;
+        const sl_reader saved = sl_reader_of(portal->saved.data, portal->saved.size);
+        session->parameters = portal->is_saved ? &saved : NULL;
         *code = sl_step(session, own, portal->compiled);
         const bool outdated = access->outdated;
         access->watched = access->outdated = false;

@@ -64,7 +64,10 @@ static sl_command other(sl_token verb) {
     const bool alone =
         sl_token_is(verb, "vacuum attach detach") ||
         (sl_token_is(verb, "pragma") && sl_token_is(pragma_name(verb), ALONE_PRAGMAS));
-    sl_command command = {.kind = alone ? SL_COMMAND_ALONE : SL_COMMAND_OTHER};
+    sl_command command = {
+        .kind = alone ? SL_COMMAND_ALONE : SL_COMMAND_OTHER,
+        .is_pragma = sl_token_is(verb, "pragma explain") && has_word(verb, "pragma"),
+    };
     (void)snprintf(command.tag, sizeof command.tag, "%.*s%s%.*s", (int)SL_MIN(verb.size, 10),
                    verb.text, object.size ? " " : "", (int)SL_MIN(object.size, 10), object.text);
     for (char *at = command.tag; *at; at++)
@@ -87,6 +90,8 @@ sl_command sl_command_of(const char *sql) {
         (void)snprintf(command.tag, sizeof command.tag, "%s%s", known[i].tag, all ? " ALL" : "");
         command.read_write = command.kind == SL_COMMAND_BEGIN && has_word(verb, "write");
         command.read_only = command.kind == SL_COMMAND_BEGIN && has_word(verb, "only");
+        command.concurrent =
+            command.kind == SL_COMMAND_BEGIN && sl_token_is(sl_token_after(verb), "concurrent");
         if (command.kind == SL_COMMAND_ROLLBACK && has_word(verb, "to"))
             command.kind = SL_COMMAND_ROLLBACK_TO;
         return command;

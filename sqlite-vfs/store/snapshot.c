@@ -64,12 +64,16 @@ sl_status sl_store_snapshot(sl_store *store, sl_snapshot **out) {
     return superseded ? sl_fail_superseded() : SL_OK;
 }
 
+sl_snapshot *sl_snapshot_share(sl_snapshot *snapshot) {
+    pthread_mutex_lock(&snapshot->store->mutex);
+    snapshot->readers++;
+    pthread_mutex_unlock(&snapshot->store->mutex);
+    return snapshot;
+}
+
 sl_snapshot *sl_txn_base(sl_txn *txn) {
     assert(sl_txn_is_sound(txn));
-    pthread_mutex_lock(&txn->store->mutex);
-    txn->base->readers++;
-    pthread_mutex_unlock(&txn->store->mutex);
-    return txn->base;
+    return sl_snapshot_share(txn->base);
 }
 
 void sl_snapshot_release(sl_snapshot *snapshot) {

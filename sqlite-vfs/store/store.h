@@ -74,6 +74,9 @@ const sl_envelope *sl_store_envelope(const sl_store *store);
 /* The anchored state, which stays readable until it is released. */
 SL_RESULT sl_store_snapshot(sl_store *store, sl_snapshot **out);
 
+/* Returns its argument, which must now be released once more. */
+sl_snapshot *sl_snapshot_share(sl_snapshot *snapshot);
+
 /* Accepts NULL. */
 void sl_snapshot_release(sl_snapshot *snapshot);
 

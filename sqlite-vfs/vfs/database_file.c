@@ -3,7 +3,7 @@
  *
  *   SHARED           begins one
  *   RESERVED         makes it one that may write
- *   EXCLUSIVE        is free, since no reader is in a writer's way
+ *   EXCLUSIVE        is free, since no reader is in a writer's way; only a draft is refused it
  *   COMMIT_PHASETWO  commits, and waits until that is anchored; xSync comes before the last write
  *   any unlock       discards what was not committed
  *
@@ -77,6 +77,15 @@ static sl_status begin(sl_database_file *file) {
     return file->backend->begin(file);
 }
 
+static int report_wait(sl_database_file *file, sl_status status) {
+    if (file->hint)
+        file->hint->shut_out = status == SL_BUSY;
+    const atomic_bool *cancelled = sl_database_patience(file).cancelled;
+    if (status == SL_BUSY && cancelled && *cancelled)
+        return SQLITE_INTERRUPT; /* else a busy handler would go on waiting */
+    return report(file, status);
+}
+
 static int database_lock(sqlite3_file *base, int level) {
     sl_database_file *file = (sl_database_file *)base;
     sl_status status = SL_OK;
@@ -90,15 +99,13 @@ static int database_lock(sqlite3_file *base, int level) {
         status = file->backend->reserve(file);
         if (status != SL_OK)
             sl_open_files_stop_writing(file);
+    } else if (level == SQLITE_LOCK_EXCLUSIVE && sl_is_drafting(file)) {
+        file->hint->must_replay = true;
+        status = sl_fail(SL_CONFLICT, "the draft has outgrown SQLite's cache");
     }
     if (status == SL_OK)
         file->lock = SL_MAX(file->lock, level);
-    if (file->hint)
-        file->hint->shut_out = status == SL_BUSY;
-    const atomic_bool *cancelled = sl_database_patience(file).cancelled;
-    if (status == SL_BUSY && cancelled && *cancelled)
-        return SQLITE_INTERRUPT; /* else a busy handler would go on waiting */
-    return report(file, status);
+    return report_wait(file, status);
 }
 
 static int database_unlock(sqlite3_file *base, int level) {
@@ -223,6 +230,12 @@ static int database_control(sqlite3_file *base, int operation, void *argument) {
         return carry_out(file, backend ? backend->settle : NULL);
     case SL_FCNTL_END_STATEMENT:
         return carry_out(file, is_locked(file, SQLITE_LOCK_SHARED) ? backend->end_statement : NULL);
+    case SL_FCNTL_TAKE_TURN:
+        return is_locked(file, SQLITE_LOCK_SHARED) && backend->take_turn
+                   ? report_wait(file, backend->take_turn(file))
+                   : SQLITE_MISUSE;
+    case SL_FCNTL_END_REPLAY:
+        return carry_out(file, backend ? backend->end_replay : NULL);
     case SL_FCNTL_SNAPSHOT:
         *(const sl_snapshot **)argument = file->snapshot;
         return SQLITE_OK;

@@ -10,7 +10,8 @@
 typedef struct sl_database_file sl_database_file;
 
 /* A back end keeps a database's bytes in a store. database_file.c turns SQLite's calls into these,
- * and makes all but `peek`, `settle` and `pragma` only between `begin` and the last `release`. */
+ * and makes all but `peek`, `end_replay`, `settle` and `pragma` only between `begin` and the last
+ * `release`. */
 typedef struct {
     /* Start a transaction, and make it one that may write. */
     sl_status (*begin)(sl_database_file *file);
@@ -33,7 +34,9 @@ typedef struct {
     /* Gives the file's size, and its header unless that is NULL, outside any transaction. */
     sl_status (*peek)(const sl_snapshot *snapshot, uint64_t *size, void *header);
 
-    /* These carry out the file controls of the same names. Either may be NULL. */
+    /* These carry out the file controls of the same names. All but the last may be NULL. */
+    sl_status (*take_turn)(sl_database_file *file);
+    sl_status (*end_replay)(sl_database_file *file);
     sl_status (*end_statement)(sl_database_file *file);
     sl_status (*settle)(sl_database_file *file);
     int (*pragma)(sl_database_file *file, char **arguments);
@@ -73,6 +76,8 @@ struct sl_database_file {
     /* The ordinary back end's. */
     sl_snapshot *snapshot; /* from SHARED on */
     sl_txn *txn;           /* from RESERVED on; with a hint to write, from SHARED on */
+    sl_txn *kept_txn;      /* for a replay, until that begins */
+    sl_snapshot *former;   /* what the transaction that is being replayed had */
     sl_debt debt;
     bool write_failed;       /* so that SQLite is rolling back */
     bool freed_space;        /* so that compaction may pay off */
@@ -90,6 +95,10 @@ struct sl_database_file {
 /* database_file.c */
 void sl_database_file_open(const sl_vfs *vfs, const char *name, int flags, sl_database_file *file);
 sl_patience sl_database_patience(const sl_database_file *file);
+
+static inline bool sl_is_drafting(const sl_database_file *file) {
+    return file->hint && file->hint->course == SL_COURSE_DRAFT && !file->txn;
+}
 
 /* open_files.c */
 SL_RESULT sl_open_files_init(void);

@@ -2,7 +2,8 @@
  *
  * A transaction begins on a snapshot of the anchored state. To write it takes the writer's turn,
  * and is refused if that snapshot is outdated by then. With a hint to write it takes the turn
- * first, and builds on the head, which may not be anchored: that is a debt, until it settles. */
+ * first, and builds on the head, which may not be anchored: that is a debt, until it settles.
+ * So does a replay, for which the turn was kept: see sl_course. */
 #include "sqlite-vfs/vfs/files.h"
 
 #include <assert.h>
@@ -12,6 +13,7 @@
 #define VOLUME SL_VOLUME_DATABASE
 #define COUNTER_BYTES 4
 #define COUNTER_COPY_OFFSET 92
+#define SCHEMA_COOKIE_OFFSET 40
 
 static void set_snapshot(sl_database_file *file, sl_snapshot *snapshot) {
     sl_snapshot_release(file->snapshot);
@@ -39,13 +41,23 @@ static void clear_debt(sl_debt *debt) {
     debt->check = debt->reported = false;
 }
 
+static bool wants_turn_first(const sl_database_file *file) {
+    return file->hint && file->hint->will_write && !sl_is_drafting(file) && !file->former &&
+           !(file->open_flags & SQLITE_OPEN_READONLY);
+}
+
 static sl_status begin(sl_database_file *file) {
     assert(!file->snapshot && !file->txn);
-    if (file->hint && file->hint->will_write && !(file->open_flags & SQLITE_OPEN_READONLY)) {
-        SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &file->txn));
+    if (wants_turn_first(file))
+        SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &file->kept_txn));
+    if (file->kept_txn) {
+        file->txn = file->kept_txn;
+        file->kept_txn = NULL;
         file->snapshot = sl_txn_base(file->txn);
         file->debt.sequence = sl_snapshot_sequence(file->snapshot);
         file->debt.check = file->hint->fresh_reads;
+    } else if (file->former) {
+        file->snapshot = sl_snapshot_share(file->former);
     } else {
         if (file->hint && file->hint->fresh_reads)
             SL_TRY(sl_store_check(file->store));
@@ -57,20 +69,69 @@ static sl_status begin(sl_database_file *file) {
     return SL_OK;
 }
 
-static sl_status reserve(sl_database_file *file) {
+static sl_status await_seen(sl_database_file *file, uint64_t sequence) {
+    return sl_earlier_commit_result(sl_store_await(file->store, sequence));
+}
+
+static sl_status fail_outdated(void) {
+    return sl_fail(SL_CONFLICT, "the database has changed since this transaction first read it");
+}
+
+/* What a client was told as its statements were compiled is not replayed, and rests on this. */
+static sl_status compare_schemas(const sl_snapshot *a, const sl_snapshot *b, bool *same) {
+    uint8_t cookies[2][COUNTER_BYTES];
+    SL_TRY(sl_snapshot_read(a, VOLUME, SCHEMA_COOKIE_OFFSET, cookies[0], COUNTER_BYTES));
+    SL_TRY(sl_snapshot_read(b, VOLUME, SCHEMA_COOKIE_OFFSET, cookies[1], COUNTER_BYTES));
+    *same = memcmp(cookies[0], cookies[1], COUNTER_BYTES) == 0;
+    return SL_OK;
+}
+
+static sl_status take_turn(sl_database_file *file) {
     if (file->txn)
         return SL_OK;
-    SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &file->txn));
-    sl_snapshot *head = sl_txn_base(file->txn);
-    if (sl_snapshot_version(head, VOLUME) == sl_snapshot_version(file->snapshot, VOLUME)) {
+    sl_txn *txn = NULL;
+    if (file->former) /* SQLite asks again before the caller has begun its replay */
+        return fail_outdated();
+    SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &txn));
+    sl_snapshot *head = sl_txn_base(txn);
+    const bool must_replay = file->hint && file->hint->must_replay;
+    if (!must_replay &&
+        sl_snapshot_version(head, VOLUME) == sl_snapshot_version(file->snapshot, VOLUME)) {
+        file->txn = txn;
         set_snapshot(file, head);
         return SL_OK;
     }
+    bool replays = false;
+    const sl_status status = file->hint && file->hint->course != SL_COURSE_DIRECT
+                                 ? compare_schemas(head, file->snapshot, &replays)
+                                 : SL_OK;
     const uint64_t sequence = sl_snapshot_sequence(head);
     sl_snapshot_release(head);
-    give_turn(file);
-    sl_ignore(sl_store_await(file->store, sequence)); /* only so that a retry can see the head */
-    return sl_fail(SL_CONFLICT, "the database has changed since this transaction first read it");
+    if (file->hint)
+        file->hint->must_replay = replays;
+    if (replays) {
+        file->kept_txn = txn;
+        file->former = sl_snapshot_share(file->snapshot);
+        return fail_outdated();
+    }
+    sl_txn_end(txn);
+    SL_TRY(status);
+    /* The refusal tells of the head, and a retry should see that. */
+    const sl_status anchored = await_seen(file, sequence);
+    return file->hint && anchored != SL_OK ? anchored : fail_outdated();
+}
+
+static sl_status reserve(sl_database_file *file) {
+    return sl_is_drafting(file) ? SL_OK : take_turn(file);
+}
+
+static sl_status end_replay(sl_database_file *file) {
+    if (file->kept_txn)
+        sl_txn_end(file->kept_txn);
+    sl_snapshot_release(file->former);
+    file->kept_txn = NULL;
+    file->former = NULL;
+    return SL_OK;
 }
 
 static sl_status release(sl_database_file *file, bool ends) {
@@ -104,10 +165,6 @@ static sl_status commit(sl_database_file *file) {
     else
         (void)snprintf(file->debt.message, sizeof file->debt.message, "%s", sl_message());
     return file->debt.failure;
-}
-
-static sl_status await_seen(sl_database_file *file, uint64_t sequence) {
-    return sl_earlier_commit_result(sl_store_await(file->store, sequence));
 }
 
 static sl_status pay_debt(sl_database_file *file) {
@@ -216,6 +273,8 @@ const sl_backend sl_ordinary_backend = {
     .release = release,
     .check_cache = check_cache,
     .peek = peek,
+    .take_turn = take_turn,
+    .end_replay = end_replay,
     .settle = settle,
     .pragma = sl_database_pragma,
 };

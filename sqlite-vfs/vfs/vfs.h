@@ -35,11 +35,27 @@ typedef struct {
 /* Fills in `base`, for the caller to register. */
 SL_RESULT sl_vfs_init(sl_vfs *vfs, const char *name);
 
+/* How a transaction that began on a snapshot comes to write. The oblivious mode has no such. */
+typedef enum {
+    /* RESERVED takes the writer's turn, and is refused if the snapshot is outdated by then. */
+    SL_COURSE_DIRECT,
+
+    /* Likewise, but the caller can run the transaction again. If the schema is the same, a refusal
+     * sets `must_replay`, and keeps the turn for the connection's next transaction. */
+    SL_COURSE_REPLAY,
+
+    /* No lock takes the turn, so the changes stay in SQLite's page cache, as a private draft. Its
+     * attempt to write them out is refused, and sets `must_replay`. */
+    SL_COURSE_DRAFT,
+} sl_course;
+
 /* What a connection tells the VFS so that its commits can share syncs and swaps with others'. */
 typedef struct {
     bool will_write;  /* the next transaction takes the writer's turn before its snapshot */
     bool fresh_reads; /* a transaction that commits nothing asks the counter as well */
     sl_patience patience;
+    sl_course course;
+    bool must_replay; /* set by the VFS, since SQLite does not pass every refusal on */
     uint64_t commits; /* counted by the VFS: SQLite can still fail a statement after its commit */
     bool
         shut_out; /* set by the VFS: the latest lock was not given in time, which SQLite may hide */
@@ -65,6 +81,13 @@ enum {
 
     /* Says that a statement has ended. The oblivious back end then pads its accesses. */
     SL_FCNTL_END_STATEMENT,
+
+    /* Takes the turn for an open transaction, as RESERVED does in SL_COURSE_REPLAY. */
+    SL_FCNTL_TAKE_TURN,
+
+    /* Says that the transaction for which the turn was kept has begun, or never will. Until then,
+     * one that begins after it has ended gets the outdated snapshot back. */
+    SL_FCNTL_END_REPLAY,
 };
 
 /* Reads a budget of accesses, or of a reply's bytes. */

@@ -1,0 +1,222 @@
+/* Keeps the record, and decides at each step whether the transaction must take the turn. */
+#include "server/session/internal.h"
+
+#include <string.h>
+
+#define REPEATABLE_VERBS \
+    "select values with insert replace update delete savepoint release rollback"
+
+void sl_record_begin(sl_session *session) {
+    if (!sl_user_writes_any(&session->user) || sl_instance_charter(session->instance)->oblivious)
+        return;
+    session->record = (sl_record){
+        .on = true, .entries = sl_meter_writer(), .counts = sl_ambient_counts(&session->ambient)};
+    /* An earlier cursor would keep its snapshot through the rollback that a replay begins with. */
+    session->record.spoilt =
+        session->has_cursors || sqlite3_txn_state(session->own.db, NULL) != SQLITE_TXN_NONE;
+}
+
+static void note_change(void *context, int action, const char *database, const char *table,
+                        sqlite3_int64 rowid) {
+    (void)database, (void)table, (void)rowid;
+    ((sl_record *)context)->inserted |= action == SQLITE_INSERT;
+}
+
+void sl_record_draft(sl_session *session) {
+    if (!session->record.on)
+        return;
+    session->own.hint.course = SL_COURSE_DRAFT;
+    (void)sqlite3_update_hook(session->own.db, note_change, &session->record);
+}
+
+void sl_record_drop(sl_session *session) {
+    if (!session->record.on)
+        return;
+    (void)sqlite3_update_hook(session->own.db, NULL, NULL);
+    session->own.hint.course = SL_COURSE_DIRECT;
+    session->own.hint.must_replay = false;
+    sl_writer_free(&session->record.entries);
+    sl_wipe(&session->record, sizeof session->record);
+}
+
+static bool has_written(const sl_session *session) {
+    return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
+}
+
+static bool has_drafted(const sl_session *session) {
+    return session->own.hint.course == SL_COURSE_DRAFT && has_written(session);
+}
+
+bool sl_record_end(sl_session *session) {
+    if (has_drafted(session))
+        return sl_take_turn(session, NULL) != SL_TURN_REFUSED;
+    sl_record_drop(session);
+    return true;
+}
+
+static void digest_row(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled) {
+    const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
+    for (int i = 0, count = sqlite3_column_count(compiled); i < count; i++) {
+        sqlite3_value *value = sqlite3_column_value(compiled, i);
+        const int held = sqlite3_value_type(value);
+        const size_t size = sl_size_of_value(value);
+        struct {
+            int64_t held;
+            union {
+                int64_t integer;
+                double real;
+            };
+        } head = {held, {held == SQLITE_INTEGER ? sqlite3_value_int64(value) : (int64_t)size}};
+        if (held == SQLITE_FLOAT)
+            head.real = sqlite3_value_double(value);
+        (void)crypto_onetimeauth_update(answers, (const uint8_t *)&head, sizeof head);
+        /* No client gets a value that is past the limit. A NULL here has left a mark. */
+        const uint8_t *bytes = size == 0 || size > most ? NULL
+                               : held == SQLITE_TEXT    ? sqlite3_value_text(value)
+                                                        : sqlite3_value_blob(value);
+        if (bytes)
+            (void)crypto_onetimeauth_update(answers, bytes, size);
+    }
+}
+
+void sl_digest_step(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled,
+                    int code) {
+    sqlite3 *db = session->own.db;
+    if (code == SQLITE_ROW) {
+        digest_row(session, answers, compiled);
+        return;
+    }
+    /* Only a native client is told more than how many rows a statement has changed. */
+    const sl_counts counts = sl_ambient_counts(&session->ambient);
+    const struct {
+        int64_t negated_code; /* so that it is not the head of a value */
+        int64_t has_ended;
+        sl_counts counts;
+    } end = {-code, sqlite3_get_autocommit(db),
+             session->native
+                 ? counts
+                 : (sl_counts){.changes = sqlite3_stmt_readonly(compiled) ? 0 : counts.changes}};
+    (void)crypto_onetimeauth_update(answers, (const uint8_t *)&end, sizeof end);
+    const char *message = code == SQLITE_DONE ? "" : sqlite3_errmsg(db);
+    (void)crypto_onetimeauth_update(answers, (const uint8_t *)message, strlen(message));
+}
+
+void sl_record_close_entry(sl_record *record) {
+    if (record->latest.occasion.number == 0)
+        return;
+    (void)crypto_onetimeauth_final(&record->answers, record->latest.digest);
+    memcpy(record->entries.data + record->latest_offset, &record->latest, sizeof record->latest);
+    record->latest.occasion.number = 0;
+}
+
+sl_portal *sl_record_cursor(const sl_session *session) {
+    sqlite3_stmt *latest = session->record.latest_compiled;
+    sl_portal *portal = latest ? sl_names_first(&session->portals) : NULL;
+    while (portal && portal->compiled != latest)
+        portal = sl_names_next(&portal->named);
+    return portal && sqlite3_stmt_busy(latest) ? portal : NULL;
+}
+
+static bool is_repeatable(const sl_session *session, sqlite3_stmt *compiled,
+                          const sl_reader *parameters) {
+    const sl_record *record = &session->record;
+    const sl_access *access = &session->own.access;
+    const char *sql = sqlite3_sql(compiled);
+    const size_t size = record->entries.size + strlen(sql) + (parameters ? parameters->left : 0);
+    const bool is_first = record->entries.size == 0;
+    if (size > SL_RECORD_MAX_BYTES || record->work > SL_RECORD_MAX_WORK || sl_meter_is_tight())
+        return false;
+    if (access->never_replays || sl_record_cursor(session) || sl_calls_any(sql, access->functions))
+        return false;
+    if (record->has_new_rows && sqlite3_column_count(compiled) > 0 &&
+        sl_calls_any(sql, "last_insert_rowid"))
+        return false;
+    return (parameters || sqlite3_bind_parameter_count(compiled) == 0) &&
+           (is_first || sl_token_is(sl_token_first(sql), REPEATABLE_VERBS));
+}
+
+/* A failure leaves a mark. */
+static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader parameters) {
+    sl_record *record = &session->record;
+    sl_record_close_entry(record);
+    const size_t offset = record->entries.size;
+    (void)sl_put_space(&record->entries, sizeof record->latest);
+    sl_put_string(&record->entries, sqlite3_sql(compiled));
+    sl_put_bytes(&record->entries, parameters.at, parameters.left);
+    record->spoilt = record->entries.failed;
+    if (record->spoilt)
+        return false;
+    record->latest = (sl_recorded){.occasion.number = ++session->recorder.occasions,
+                                   .parameter_bytes = parameters.left,
+                                   .of_procedure = session->own.procedure != NULL};
+    record->latest_offset = offset;
+    record->latest_compiled = NULL;
+    record->has_savepoint |= session->transaction.kind == SL_COMMAND_SAVEPOINT;
+    if (session->own.procedure && !record->catalog_version)
+        record->catalog_version = session->catalog_version;
+    session->ambient.draws = 0;
+    (void)crypto_onetimeauth_init(&record->answers, session->recorder.key);
+    return true;
+}
+
+static unsigned work_of(sqlite3_stmt *compiled) {
+    return (unsigned)sqlite3_stmt_status(compiled, SQLITE_STMTSTATUS_VM_STEP, 0);
+}
+
+/* A step that is not recorded must not be drafted either, but what came before can be replayed. */
+static int step(sl_session *session, sqlite3_stmt *compiled, bool recorded) {
+    sl_record *record = &session->record;
+    sl_vfs_hint *hint = &session->own.hint;
+    const bool drafts = recorded && hint->course == SL_COURSE_DRAFT;
+    const unsigned work = work_of(compiled);
+    hint->course = drafts ? SL_COURSE_DRAFT : record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
+    record->inserted = false;
+    sl_ambient_enter(&session->ambient, recorded ? &record->latest.occasion : NULL);
+    const int code = sl_step_once(session, &session->own, compiled);
+    sl_ambient_enter(&session->ambient, NULL);
+    hint->course = drafts ? SL_COURSE_DRAFT : SL_COURSE_DIRECT;
+    record->work += work_of(compiled) - work;
+    record->has_new_rows |= record->inserted;
+    record->spoilt |= sl_marked() || session->cancelled;
+    return code;
+}
+
+static bool tells_new_rowid(const sl_session *session, sqlite3_stmt *compiled) {
+    return session->record.inserted && session->transaction.kind != SL_COMMAND_CHANGE &&
+           !sqlite3_stmt_readonly(compiled) &&
+           (session->native || sqlite3_column_count(compiled) > 0) && has_drafted(session);
+}
+
+int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reader *parameters) {
+    sl_record *record = &session->record;
+    sl_handle *own = &session->own;
+    if (compiled == record->latest_compiled && !sqlite3_stmt_busy(compiled))
+        record->latest_compiled = NULL; /* it was reset, or another has its address */
+    const bool recorded =
+        !record->spoilt &&
+        (sqlite3_stmt_busy(compiled)
+             ? compiled == record->latest_compiled
+             : is_repeatable(session, compiled, parameters) &&
+                   open_entry(session, compiled, parameters ? *parameters : (sl_reader){0}));
+    if (!recorded && has_drafted(session))
+        return sl_record_end(session) ? sl_step_once(session, own, compiled) : SL_STEP_REFUSED;
+
+    int code = step(session, compiled, recorded);
+    /* Nobody has seen this step's answer yet, so after a replay it can simply be taken again. */
+    if (own->hint.must_replay || tells_new_rowid(session, compiled)) {
+        const sl_turn_outcome outcome = sl_take_turn(session, compiled);
+        if (outcome == SL_TURN_REPLAYED)
+            code = sl_step_once(session, own, compiled);
+        sl_ambient_release(&session->ambient);
+        return outcome == SL_TURN_REFUSED ? SL_STEP_REFUSED : code;
+    }
+    if (recorded && !own->access.outdated) { /* or else it was stopped before it started */
+        record->latest.steps++;
+        record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
+        sl_digest_step(session, &record->answers, compiled, code);
+    }
+    const bool goes_on = recorded && record->work <= SL_RECORD_MAX_WORK;
+    if (has_written(session) ? own->hint.course != SL_COURSE_DRAFT : !goes_on)
+        sl_record_drop(session);
+    return code;
+}
