@@ -125,7 +125,10 @@ SL_MUST_USE bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done
 
 void sl_assert_transaction(const sl_session *session);
 
-/* record.c: call the first before the statement that begins a transaction, and the second after it,
+/* record.c: once for each session. */
+void sl_recorder_start(sl_session *session);
+
+/* Call the first before the statement that begins a transaction, and the second after it,
  * if the transaction is concurrent. */
 void sl_record_begin(sl_session *session);
 void sl_record_draft(sl_session *session);
@@ -140,9 +143,7 @@ void sl_record_drop(sl_session *session);
 int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reader *parameters);
 
 /* These are for replay.c. The cursor is the portal that the last entry has left on a row. */
-void sl_digest_step(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled,
-                    int code);
-void sl_record_close_entry(sl_record *record);
+void sl_record_close_entry(sl_session *session);
 sl_portal *sl_record_cursor(const sl_session *session);
 
 /* replay.c. Programs know SQLite's conflicts by their first words. */

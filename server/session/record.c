@@ -6,6 +6,14 @@
 #define REPEATABLE_VERBS \
     "select values with insert replace update delete savepoint release rollback"
 
+void sl_recorder_start(sl_session *session) {
+    sl_recorder *recorder = &session->recorder;
+    sl_random(recorder->key, sizeof recorder->key);
+    recorder->answers.cipher.key = recorder->key;
+    recorder->answers.has_counts = session->native;
+    recorder->answers.value_bytes = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
+}
+
 void sl_record_begin(sl_session *session) {
     if (!sl_user_writes_any(&session->user) || sl_instance_charter(session->instance)->oblivious)
         return;
@@ -54,57 +62,11 @@ bool sl_record_end(sl_session *session) {
     return true;
 }
 
-static void digest_row(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled) {
-    const uint64_t most = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
-    for (int i = 0, count = sqlite3_column_count(compiled); i < count; i++) {
-        sqlite3_value *value = sqlite3_column_value(compiled, i);
-        const int held = sqlite3_value_type(value);
-        const size_t size = sl_size_of_value(value);
-        struct {
-            int64_t held;
-            union {
-                int64_t integer;
-                double real;
-            };
-        } head = {held, {held == SQLITE_INTEGER ? sqlite3_value_int64(value) : (int64_t)size}};
-        if (held == SQLITE_FLOAT)
-            head.real = sqlite3_value_double(value);
-        (void)crypto_onetimeauth_update(answers, (const uint8_t *)&head, sizeof head);
-        /* No client gets a value that is past the limit. A NULL here has left a mark. */
-        const uint8_t *bytes = size == 0 || size > most ? NULL
-                               : held == SQLITE_TEXT    ? sqlite3_value_text(value)
-                                                        : sqlite3_value_blob(value);
-        if (bytes)
-            (void)crypto_onetimeauth_update(answers, bytes, size);
-    }
-}
-
-void sl_digest_step(const sl_session *session, sl_answers *answers, sqlite3_stmt *compiled,
-                    int code) {
-    sqlite3 *db = session->own.db;
-    if (code == SQLITE_ROW) {
-        digest_row(session, answers, compiled);
-        return;
-    }
-    /* Only a native client is told more than how many rows a statement has changed. */
-    const sl_counts counts = sl_ambient_counts(&session->ambient);
-    const struct {
-        int64_t negated_code; /* so that it is not the head of a value */
-        int64_t has_ended;
-        sl_counts counts;
-    } end = {-code, sqlite3_get_autocommit(db),
-             session->native
-                 ? counts
-                 : (sl_counts){.changes = sqlite3_stmt_readonly(compiled) ? 0 : counts.changes}};
-    (void)crypto_onetimeauth_update(answers, (const uint8_t *)&end, sizeof end);
-    const char *message = code == SQLITE_DONE ? "" : sqlite3_errmsg(db);
-    (void)crypto_onetimeauth_update(answers, (const uint8_t *)message, strlen(message));
-}
-
-void sl_record_close_entry(sl_record *record) {
+void sl_record_close_entry(sl_session *session) {
+    sl_record *record = &session->record;
     if (record->latest.occasion.number == 0)
         return;
-    (void)crypto_onetimeauth_final(&record->answers, record->latest.digest);
+    sl_answers_finish(&session->recorder.answers, record->latest.digest);
     memcpy(record->entries.data + record->latest_offset, &record->latest, sizeof record->latest);
     record->latest.occasion.number = 0;
 }
@@ -138,12 +100,12 @@ static bool is_repeatable(const sl_session *session, sqlite3_stmt *compiled,
 /* A failure leaves a mark. */
 static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader parameters) {
     sl_record *record = &session->record;
-    sl_record_close_entry(record);
+    sl_record_close_entry(session);
     const size_t offset = record->entries.size;
     (void)sl_put_space(&record->entries, sizeof record->latest);
     sl_put_string(&record->entries, sqlite3_sql(compiled));
     sl_put_bytes(&record->entries, parameters.at, parameters.left);
-    record->spoilt = record->entries.failed;
+    record->spoilt = record->entries.failed || sl_marked();
     if (record->spoilt)
         return false;
     record->latest = (sl_recorded){.occasion.number = ++session->recorder.occasions,
@@ -155,7 +117,7 @@ static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader pa
     if (session->own.procedure && !record->catalog_version)
         record->catalog_version = session->catalog_version;
     session->ambient.draws = 0;
-    (void)crypto_onetimeauth_init(&record->answers, session->recorder.key);
+    sl_answers_begin(&session->recorder.answers, record->latest.occasion.number);
     return true;
 }
 
@@ -190,14 +152,14 @@ static bool tells_new_rowid(const sl_session *session, sqlite3_stmt *compiled) {
 int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reader *parameters) {
     sl_record *record = &session->record;
     sl_handle *own = &session->own;
-    if (compiled == record->latest_compiled && !sqlite3_stmt_busy(compiled))
+    const bool starts = !sqlite3_stmt_busy(compiled);
+    if (starts && compiled == record->latest_compiled)
         record->latest_compiled = NULL; /* it was reset, or another has its address */
     const bool recorded =
         !record->spoilt &&
-        (sqlite3_stmt_busy(compiled)
-             ? compiled == record->latest_compiled
-             : is_repeatable(session, compiled, parameters) &&
-                   open_entry(session, compiled, parameters ? *parameters : (sl_reader){0}));
+        (!starts ? compiled == record->latest_compiled
+                 : is_repeatable(session, compiled, parameters) &&
+                       open_entry(session, compiled, parameters ? *parameters : (sl_reader){0}));
     if (!recorded && has_drafted(session))
         return sl_record_end(session) ? sl_step_once(session, own, compiled) : SL_STEP_REFUSED;
 
@@ -213,9 +175,11 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
     if (recorded && !own->access.outdated) { /* or else it was stopped before it started */
         record->latest.steps++;
         record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
-        sl_digest_step(session, &record->answers, compiled, code);
+        sl_answers_add(&session->recorder.answers, &session->ambient, compiled, code);
     }
     const bool goes_on = recorded && record->work <= SL_RECORD_MAX_WORK;
+    if (!starts && goes_on)
+        return code;
     if (has_written(session) ? own->hint.course != SL_COURSE_DRAFT : !goes_on)
         sl_record_drop(session);
     return code;

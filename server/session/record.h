@@ -10,22 +10,17 @@
 #pragma once
 
 #include "common/bytes.h"
-#include "server/engine/ambient.h"
-
-#include <sodium.h>
+#include "server/session/answers.h"
 
 #define SL_RECORD_MAX_BYTES ((size_t)1 << 20)
 #define SL_RECORD_MAX_WORK 10000000 /* in instructions of SQLite's virtual machine */
 #define SL_REPLAY_KEPT 32
 
-/* The digest is Poly1305, as a universal hash: neither its key nor any tag leaves the session. */
-typedef crypto_onetimeauth_state sl_answers;
-
 /* In the record each is followed by its SQL, with a NUL, and by its parameters. */
 typedef struct {
     sl_occasion occasion;
     uint64_t steps;
-    uint8_t digest[crypto_onetimeauth_BYTES]; /* of the answers to those steps */
+    uint8_t digest[SL_TAG_BYTES]; /* of the answers to those steps */
     size_t parameter_bytes;
     bool of_procedure; /* whose text must not stay on the handle */
 } sl_recorded;
@@ -45,12 +40,12 @@ typedef struct {
     sl_recorded latest;
     size_t latest_offset;
     sqlite3_stmt *latest_compiled; /* while it stands on a row; it may have been freed since */
-    sl_answers answers;
 } sl_record;
 
 /* What outlasts a record. */
 typedef struct {
-    uint8_t key[crypto_onetimeauth_KEYBYTES];
+    uint8_t key[SL_KEY_BYTES];
+    sl_answers answers; /* of the last entry, or of the one that is being replayed */
     uint64_t occasions;
     sqlite3_stmt *kept[SL_REPLAY_KEPT]; /* compiled for earlier replays */
     unsigned next_kept;

@@ -2,6 +2,7 @@
 #include "server/catalog/catalog.h"
 #include "server/session/internal.h"
 
+#include <sodium.h>
 #include <string.h>
 
 #define KEPT_SQL_MAX_BYTES 2048
@@ -27,8 +28,8 @@ static void keep(sl_recorder *recorder, sqlite3_stmt *compiled) {
 }
 
 static bool answers_alike(sl_session *session, sqlite3_stmt *compiled, sl_recorded entry) {
-    sl_answers answers;
-    (void)crypto_onetimeauth_init(&answers, session->recorder.key);
+    sl_answers *answers = &session->recorder.answers;
+    sl_answers_begin(answers, entry.occasion.number);
     session->ambient.draws = 0;
     sl_ambient_enter(&session->ambient, &entry.occasion);
     int code = SQLITE_ROW;
@@ -36,11 +37,11 @@ static bool answers_alike(sl_session *session, sqlite3_stmt *compiled, sl_record
         code = sl_step_once(session, &session->own, compiled);
         if (!sqlite3_stmt_readonly(compiled))
             sl_ambient_release(&session->ambient);
-        sl_digest_step(session, &answers, compiled, code);
+        sl_answers_add(answers, &session->ambient, compiled, code);
     }
     sl_ambient_enter(&session->ambient, NULL);
-    uint8_t digest[sizeof entry.digest];
-    (void)crypto_onetimeauth_final(&answers, digest);
+    uint8_t digest[SL_TAG_BYTES] = {0};
+    sl_answers_finish(answers, digest);
     return entry.steps == 0 && sodium_memcmp(digest, entry.digest, sizeof digest) == 0;
 }
 
@@ -154,7 +155,7 @@ sl_turn_outcome sl_take_turn(sl_session *session, sqlite3_stmt *running) {
     standing before = {.cursor = cursor                               ? cursor->compiled
                                  : running == record->latest_compiled ? running
                                                                       : NULL};
-    sl_record_close_entry(record);
+    sl_record_close_entry(session);
     own->hint.course = record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
     const int code = sqlite3_file_control(own->db, "main", SL_FCNTL_TAKE_TURN, NULL);
     const bool replays = code == SQLITE_BUSY_SNAPSHOT && own->hint.must_replay && !record->spoilt;

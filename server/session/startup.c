@@ -191,7 +191,7 @@ static sl_status open_database(sl_session *session, const sl_position *seen) {
     session->own.hint.terms.budget = charter->budget;
     session->own.hint.reply_budget = charter->reply_budget;
     session->first_hint = session->own.hint;
-    sl_random(session->recorder.key, sizeof session->recorder.key);
+    sl_recorder_start(session);
     return open_handle(session, &session->own);
 }
 
