@@ -15,6 +15,7 @@ from benchmarks.harness.results import record
 PARTS = (
     "embedded",
     "served",
+    "network",
     "proxy",
     "syscalls",
     "connect",

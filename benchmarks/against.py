@@ -1,7 +1,8 @@
 """This checkout against another that has been built, such as the last release, side by side.
 
 Each line gives this one's speed as a multiple of the other's: the rounds' geometric mean, and
-two standard errors either way. Each part starts new servers, which differ by a few percent too.
+two standard errors either way. Two servers of one build can differ by a tenth, so every two rounds
+have a new pair, and the error is that between the pairs.
 """
 
 import argparse
@@ -128,6 +129,17 @@ PARTS: dict[str, Callable[[Options, Path], Iterator[Figure]]] = {
 }
 
 
+def _ratios(part: str, other: Path, pairs: int) -> dict[str, list[float]]:
+    """For each figure, one ratio from each pair of servers."""
+    ratios: dict[str, list[float]] = {}
+    for _ in range(pairs):
+        with tempfile.TemporaryDirectory(prefix="sealite-bench-", dir="/var/tmp") as scratch:
+            options = Options(scale=1, rounds=2, seconds=1, scratch=Path(scratch))
+            for figure in PARTS[part](options, other):
+                ratios.setdefault(figure.name, []).append(statistics.geometric_mean(figure.results))
+    return ratios
+
+
 def _summary(ratios: Sequence[float]) -> str:
     logs = [math.log(ratio) for ratio in ratios]
     mean, error = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
@@ -138,16 +150,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.against", description=__doc__)
     parser.add_argument("other", type=Path, help="the other checkout")
     parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
-    parser.add_argument("--rounds", type=int, default=8, help="turns for each side (default: 8)")
+    parser.add_argument("--rounds", type=int, default=12, help="turns for each side (default: 12)")
     arguments = parser.parse_args()
-    if arguments.rounds < 2:
-        parser.error("--rounds must be at least 2")
+    if arguments.rounds < 4 or arguments.rounds % 2:
+        parser.error("--rounds must be even, and at least 4")
     parts = [part for part in PARTS if part != "gramine" or shutil.which("gramine-direct")]
-    with tempfile.TemporaryDirectory(prefix="sealite-bench-", dir="/var/tmp") as scratch:
-        options = Options(scale=1, rounds=arguments.rounds, seconds=1, scratch=Path(scratch))
-        for part in arguments.part or parts:
-            for figure in PARTS[part](options, arguments.other.resolve()):
-                print(f"{part}: {figure.name}: {_summary(figure.results)}", flush=True)
+    for part in arguments.part or parts:
+        for name, ratios in _ratios(part, arguments.other.resolve(), arguments.rounds // 2).items():
+            print(f"{part}: {name}: {_summary(ratios)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,15 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Throughput:
+    """One timed run. `tps` counts only the transactions that committed."""
+
+    tps: float
+    committed: int
+    aborted: int
+
+
+@dataclass(frozen=True)
 class Figure:
     """With a `baseline`, the result is a ratio. Both lists hold one sample for each round."""
 

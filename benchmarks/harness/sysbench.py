@@ -1,10 +1,11 @@
 """Stock sysbench on several servers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from benchmarks.harness.endpoint import Endpoint, check_same_rows
-from benchmarks.harness.measure import Options, check, interleave
+from benchmarks.harness.measure import Options, Throughput, check, interleave
 from benchmarks.harness.programs import number_in
 
 READERS = ("oltp_point_select", "oltp_read_only")
@@ -37,8 +38,14 @@ class Sysbench:
         rows = sides[0].sql(_TABLE)  # `prepare` ignores --rand-seed, so all get the first one's.
         for side in sides:
             side.sql(f"truncate sbtest1; copy sbtest1 from stdin delimiter '|';\n{rows}\n\\.\n")
-            self._run(side, "oltp_read_write", "--rand-seed=1", "--events=100", "--time=0", "run")
+        self.run_alike(*sides)
+        for side in sides:
             side.sql("vacuum analyze")
+
+    def run_alike(self, *sides: Endpoint) -> None:
+        """Runs the same transactions on sides that hold the same rows, and compares them again."""
+        for side in sides:
+            self._run(side, "oltp_read_write", "--rand-seed=1", "--events=100", "--time=0", "run")
         self.check_same(*sides)
 
     def check_same(self, *sides: Endpoint) -> None:
@@ -46,15 +53,22 @@ class Sysbench:
 
     def compare(self, script: str, threads: int, *sides: Endpoint) -> list[list[float]]:
         """Each side's transactions a second."""
-        turns = (partial(self._throughput, side, script, threads) for side in sides)
-        return interleave(self.options.rounds, *turns)
+        turns = (partial(self.throughput, script, threads, side) for side in sides)
+        return [[run.tps for run in runs] for runs in interleave(self.options.rounds, *turns)]
 
-    def _throughput(self, side: Endpoint, script: str, threads: int) -> float:
+    def throughput(
+        self, script: str, threads: int, side: Endpoint, flags: Sequence[str] = ()
+    ) -> Throughput:
+        """sysbench rolls back after a conflict, counts it as an ignored error, and tries again."""
         duration = f"--time={self.options.seconds}"
-        report = self._run(side, script, f"--threads={threads}", duration, "run")
+        report = self._run(side, script, f"--threads={threads}", duration, *flags, "run")
         ids = side.sql("select count(distinct id), min(id), max(id) from sbtest1")
         check(ids == f"{self.rows}|1|{self.rows}", f"{script} left {side.name} with ids {ids}")
-        return number_in(report, r"transactions: +\d+ +\(([\d.]+) per sec")
+        return Throughput(
+            tps=number_in(report, r"transactions: +\d+ +\(([\d.]+) per sec"),
+            committed=int(number_in(report, r"transactions: +(\d+)")),
+            aborted=int(number_in(report, r"ignored errors: +(\d+)")),
+        )
 
     def _run(self, side: Endpoint, script: str, *arguments: str) -> str:
         names = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "db": "PGDATABASE"}

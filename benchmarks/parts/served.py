@@ -1,7 +1,9 @@
 """sysbench: Sealite's throughput, as a multiple of PostgreSQL's."""
 
 from collections.abc import Iterator
+from functools import partial
 
+from benchmarks.harness import modes
 from benchmarks.harness.etcd import etcd_counter
 from benchmarks.harness.instance import cache_mib, serving
 from benchmarks.harness.measure import Figure, Options
@@ -28,8 +30,14 @@ def _compare(
         postgres(options.scratch / f"postgres-{counter}-{threads}", cache_mib(threads)) as theirs,
     ):
         sysbench.prepare(ours, theirs)
+        sysbench.run_alike(modes.concurrent(ours), theirs)
         note = f"{sysbench.rows:,} rows; PostgreSQL {theirs.sql('show server_version').split()[0]}"
         for script, target in targets.items():
-            samples, baseline = sysbench.compare(script, threads, ours, theirs)
             name = f"{script}, {threads} thread{'s' * (threads > 1)}, {counter} counter"
-            yield Figure(name, "tps", samples, baseline, at_least=target, note=note)
+            if script in WRITERS and threads > 1:
+                turn = partial(sysbench.throughput, script, threads)
+                figures = modes.compare(name, note, options.rounds, turn, ours, theirs)
+                yield from modes.target_for_better(figures, target)
+            else:
+                samples, baseline = sysbench.compare(script, threads, ours, theirs)
+                yield Figure(name, "tps", samples, baseline, at_least=target, note=note)

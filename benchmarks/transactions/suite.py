@@ -7,11 +7,14 @@ from pathlib import Path
 
 from benchmarks.harness.endpoint import Endpoint
 from benchmarks.harness.instance import SEALITE, Instance
-from benchmarks.harness.measure import check
+from benchmarks.harness.measure import Throughput, check
 from benchmarks.harness.programs import number_in, output_of
 
 Rows = Iterable[tuple[str, Sequence[object]]]
 """Each with the name of its table."""
+
+_TPS = r"tps = ([\d.]+)"
+_FAILED = r"number of failed transactions: (\d+)"
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,29 @@ class Suite:
 
     def run(self, side: Endpoint, *options: str) -> float:
         """Transactions a second."""
+        return number_in(self._report(side, *options), _TPS)
+
+    def run_retrying(self, side: Endpoint, clients: int, seconds: int) -> Throughput:
+        """Retries each conflict until the time is up, when each client may give up on one."""
+        # A thread for each client, since pgbench's thread waits while it prepares a statement.
+        options = f"--client={clients}", f"--jobs={clients}", f"--time={seconds}", "--max-tries=0"
+        report = self._report(side, *options, may_fail=clients)
+        retries = number_in(report, r"total number of retries: (\d+)")
+        return Throughput(
+            tps=number_in(report, _TPS),
+            committed=int(number_in(report, r"actually processed: (\d+)")),
+            aborted=int(retries + number_in(report, _FAILED)),
+        )
+
+    def _report(self, side: Endpoint, *options: str, may_fail: int = 0) -> str:
         report = side.run("pgbench", "--protocol=prepared", "--no-vacuum", *self.scripts, *options)
-        failed = number_in(report, r"number of failed transactions: (\d+)")
-        check(failed == 0, f"{self.name}: {failed:.0f} transactions failed on {side.name}")
-        return number_in(report, r"tps = ([\d.]+)")
+        failed = number_in(report, _FAILED)
+        check(failed <= may_fail, f"{self.name}: {failed:.0f} transactions failed on {side.name}")
+        return report
 
     def check_consistency(self, side: Endpoint) -> None:
         for name, query in self.conditions.items():
-            found = side.sql(f"select count(*) from ({query})")
+            found = side.sql(f"select count(*) from ({query}) as found")
             check(found == "0", f"{self.name} on {side.name}: {found} rows violate `{name}`")
 
 

@@ -66,3 +66,24 @@ def test_an_unusable_output_is_refused_before_anything_runs(tmp_path):
     done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "Not a directory; choose another with --output" in done.stderr
+
+
+def test_both_modes_meet_one_baseline_and_the_better_gets_the_target(harness):
+    measure, _ = harness
+    modes = importlib.import_module("benchmarks.harness.modes")
+    ours = modes.Endpoint("ours", {"PGOPTIONS": "-c a=1"})
+    theirs = modes.Endpoint("theirs", {"PGOPTIONS": ""})
+    runs = {
+        "-c a=1": [(10, 10, 0), (20, 20, 0)],
+        "-c a=1 -c sealite.concurrent=1": [(90, 90, 60), (60, 60, 40)],
+        "": [(100, 100, 0), (100, 98, 2)],
+    }
+
+    def turn(side):
+        return measure.Throughput(*runs[side.environment["PGOPTIONS"]].pop(0))
+
+    figures = modes.target_for_better(modes.compare("load", "small", 2, turn, ours, theirs), 0.8)
+    assert [(one.name, one.results, one.met, one.note) for one in figures] == [
+        ("load, default", [0.1, 0.2], None, "aborts 0.0% against 1.0%; small"),
+        ("load, concurrent", [0.9, 0.6], False, "aborts 40.0% against 1.0%; small"),
+    ]
