@@ -75,7 +75,7 @@ class Executor:
         # Both ride on the next request. A finalizer may add to the second at any moment.
         self._closes: list[bytes] = []
         self._abandoned: deque[Result] = deque()
-        self._open_portals = 0
+        self._open_portals: dict[bytes, Result] = {}
         # Whether BEGIN is known to have opened the transaction, which RELEASE then cannot commit.
         self._opened_by_begin = False
         self._batch: _Batch | None = None
@@ -92,7 +92,8 @@ class Executor:
             streams = statement.readonly and statement.has_columns
             name = next(self._names) if streams else None
             result = Result(self, statement, name, Calls(self._functions))
-            self._open_portals += streams
+            if name:
+                self._open_portals[name] = result
             try:
                 portal = result.portal or _UNNAMED
                 try:
@@ -196,6 +197,18 @@ class Executor:
         """Give up the unread rows. This does no I/O and takes no lock, so a finalizer may."""
         if result.portal:
             self._abandoned.append(result)
+
+    def unfinished(self) -> list[Result]:
+        """The results that still have rows on the server."""
+        with self._lock:
+            self._collect()
+            return list(self._open_portals.values())
+
+    def cut_short(self, result: Result, error: Error) -> None:
+        """Give up the rows that are on the server. Whoever reads on gets `error` in their place."""
+        with self._lock:
+            result.error = error
+            self._release(result)
 
     def flush(self) -> None:
         """End abandoned results now, since each one holds a snapshot on the server."""
@@ -302,13 +315,15 @@ class Executor:
 
     def _collect(self) -> None:
         while self._abandoned:
-            self._release(self._abandoned.popleft())
+            result = self._abandoned.popleft()
+            if result.portal:
+                self._release(result)
 
     def _release(self, result: Result) -> None:
         if result.portal:
             self._closes.append(_messages.close_portal(result.portal))
+            del self._open_portals[result.portal]
             result.portal = None
-            self._open_portals -= 1
         self._put_back(result.statement)
 
     def _take(self, sql: str) -> Statement:

@@ -54,14 +54,23 @@ def pinned(profile: Profile) -> Iterator[Pin]:
             "PGSSLKEY": str(identity.key),
             "PGGSSENCMODE": "disable",
         }
-        if profile.fresh_reads:
-            options = os.environ.get("PGOPTIONS", "")
-            settings["PGOPTIONS"] = f"{options} -c sealite.fresh_reads=1".lstrip()
+        if options := _options(profile):
+            settings["PGOPTIONS"] = options
         yield Pin(Path(name), inherited | settings)
     # The program cannot tell us what it has seen, so ask where the database stands now.
     if profile.position_file:
         with contextlib.suppress(Error):
             _attest(profile)
+
+
+def _options(profile: Profile) -> str:
+    """The server takes the last of two settings, so the user's can undo `concurrent` alone."""
+    options = (
+        "-c sealite.concurrent=1" if profile.concurrent else "",
+        os.environ.get("PGOPTIONS", ""),
+        "-c sealite.fresh_reads=1" if profile.fresh_reads else "",
+    )
+    return " ".join(filter(None, options))
 
 
 def _attest(profile: Profile) -> bytes:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from sealite import _fork, _session_setup
 from sealite._executor import Executor
 from sealite._functions import Function, Functions
-from sealite._session import Session
+from sealite._session import application_session
 from sealite._statement import keyword_of, rolls_back
 from sealite.errors import AttestationError, CommitUnknownError, Error, OperationalError
 from sealite.profile import Profile
@@ -30,8 +30,12 @@ class Link:
         self._lock = _fork.Lock()
         self._setup = _session_setup.SessionSetup()
         self._earlier_changes = 0
+        self._earlier_commits = 0
         self._has_only_begun = False
-        self.session = Session(load_profile(), settings)
+        profile = load_profile()
+        self.is_concurrent = profile.concurrent
+        """Whether the first session's plain BEGIN starts a concurrent transaction."""
+        self.session = application_session(profile, settings)
         self.functions = Functions()
         self.executor = Executor(self.session, capacity, self.functions)
 
@@ -42,6 +46,15 @@ class Link:
     @property
     def total_changes(self) -> int:
         return self._earlier_changes + self.session.state.total_changes
+
+    @property
+    def possible_commits(self) -> int:
+        return self._earlier_commits + self.session.possible_commits
+
+    @property
+    def has_only_begun(self) -> bool:
+        """Whether a plain BEGIN is the last SQL that has run."""
+        return self._has_only_begun
 
     @contextlib.contextmanager
     def running(self, sql: str, *, script: bool = False) -> Iterator[Executor]:
@@ -128,7 +141,7 @@ class Link:
                 f"{old.loss}, and its profile now has another database_id; "
                 "if that is intended, close it and connect again"
             )
-        session = Session(profile, self._settings, seen=old.state.position)
+        session = application_session(profile, self._settings, seen=old.state.position)
         executor = Executor(session, self._capacity, self.functions)
         try:
             self._setup.repeat(executor.execute_script, old.state.last_insert_rowid)
@@ -138,4 +151,5 @@ class Link:
             session.abandon()
             raise
         self._earlier_changes = self.total_changes - session.state.total_changes
+        self._earlier_commits = self.possible_commits - session.possible_commits
         self.session, self.executor = session, executor

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sealite._server_errors import server_error
+from sealite._server_errors import is_conflict, server_error
 from sealite.errors import Error, InterfaceError
 
 _HEADER = struct.Struct("!cI")
@@ -24,6 +24,8 @@ class SessionState:
     """What the server has said that outlasts one reply."""
 
     in_transaction: bool = False
+    has_conflicted: bool = False
+    """Whether a conflict has taken the open transaction's writes, so that it can only roll back."""
     changes: int = 0
     total_changes: int = 0
     last_insert_rowid: int = 0
@@ -90,6 +92,8 @@ class Decoder:
                 on_row(body)
             elif kind == b"Z":
                 self.state.in_transaction = body != b"I"
+                conflicted = self.state.has_conflicted or is_conflict(reply.error)
+                self.state.has_conflicted = conflicted and body == b"E"
                 return True
             elif kind not in _ACKNOWLEDGEMENTS:
                 try:

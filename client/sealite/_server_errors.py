@@ -38,6 +38,12 @@ _NAMES: dict[int, str] = {
     code: name for name, code in vars(sqlite3).items() if name.startswith(tuple(_CLASSES))
 }
 _NAMED = {f"SL{status:03}": error for status, error in errors.NAMED_ERRORS.items()}
+CONFLICT = "40001"
+"""The SQLSTATE of a conflict with another writer, and of a wait for the turn that timed out."""
+
+
+def is_conflict(error: BaseException | None) -> bool:
+    return isinstance(error, errors.Error) and error.sqlstate == CONFLICT
 
 
 def server_error(fields: Mapping[str, str]) -> errors.Error:

@@ -50,6 +50,8 @@ class Session:
         self._is_open = True
         self.lost_transaction = False
         self.lost_in_doubt = False
+        self.possible_commits = 0
+        """How many requests that could commit have been sent."""
         self.inherited = False
         """Whether it was lost by being the parent's, for whom it goes on."""
         _fork.in_child(self, Session._leave_to_parent)
@@ -104,6 +106,7 @@ class Session:
                 # A connection that is already dead leaves no doubt, so find out first.
                 self._drain()
                 in_doubt = True
+                self.possible_commits += 1
             self._channel.send(request, self._decoder.feed)
             finished = upload is not None and self._upload(upload, reply)
             while not (finished or self._decoder.advance(reply, on_row)):
@@ -193,7 +196,7 @@ class Session:
     def _end(self) -> None:
         self._is_open = False
         self.lost_transaction |= self.state.in_transaction
-        self.state.in_transaction = False
+        self.state.in_transaction = self.state.has_conflicted = False
 
     def _drain(self) -> None:
         while self._channel.has_input():
@@ -236,6 +239,12 @@ class Session:
                 "check before repeating it"
             )
         return OperationalError(f"{lost}; any open transaction is rolled back. Try again")
+
+
+def application_session(profile: Profile, settings: Mapping[str, int], seen: str = "") -> Session:
+    """A session for a user's own SQL. The tools' sessions ignore the profile's `concurrent`."""
+    chosen = {"sealite.concurrent": 1} if profile.concurrent else {}
+    return Session(profile, {**settings, **chosen}, seen=seen)
 
 
 def check_database(evidence: Evidence, profile: Profile, administer: bool) -> None:

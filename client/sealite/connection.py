@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from sqlite3.dump import _iterdump  # type: ignore[attr-defined]
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from sealite import _fork, errors
+from sealite._attempts import DEFAULT_ATTEMPTS, Attempts
 from sealite._functions import Function, Kind, ReentryError
 from sealite._link import Link
 from sealite._local_only import LocalOnly, refuse_local_factory
+from sealite._server_errors import CONFLICT
 from sealite._session import Session
 from sealite._statement import LEGACY_TRANSACTION_CONTROL, Parameters
 from sealite._values import TextFactory
@@ -22,7 +24,8 @@ from sealite.profile import Profile, as_profile
 
 ProfileSource = Profile | str | os.PathLike[str]
 
-_ISOLATION_LEVELS = ("", "DEFERRED", "IMMEDIATE", "EXCLUSIVE")
+_T = TypeVar("_T")
+_ISOLATION_LEVELS = ("", "DEFERRED", "IMMEDIATE", "EXCLUSIVE", "CONCURRENT")
 _MAX_TIMEOUT_MS = 2**31 - 1
 _FACTORY_POSITION = 4  # among the arguments that follow the profile
 
@@ -62,6 +65,7 @@ class Connection(LocalOnly):
         *,
         autocommit: bool | int = LEGACY_TRANSACTION_CONTROL,
         fresh_reads: bool | None = None,
+        concurrent: bool | None = None,
     ) -> None:
         if uri:
             raise errors.NotSupportedError(
@@ -78,7 +82,8 @@ class Connection(LocalOnly):
             _fork.in_child(self, Connection._pass_to_this_thread)
         timeout_ms = int(min(max(timeout * 1000, 0), _MAX_TIMEOUT_MS))
         settings = {"sealite.native": 1, "sealite.busy_timeout_ms": timeout_ms}
-        self._link = Link(_loader(profile, fresh_reads), settings, max(cached_statements, 0))
+        load_profile = _loader(profile, fresh_reads=fresh_reads, concurrent=concurrent)
+        self._link = Link(load_profile, settings, max(cached_statements, 0))
         self._closed = False
         if autocommit is False:
             self._run("BEGIN")
@@ -92,8 +97,8 @@ class Connection(LocalOnly):
     @autocommit.setter
     def autocommit(self, mode: bool | int) -> None:
         mode = _checked_autocommit(mode)
-        if mode is True and self.in_transaction:
-            self._run("COMMIT")
+        if mode is True:
+            self._commit()
         elif mode is False and not self.in_transaction:
             self._run("BEGIN")
         self._autocommit = mode
@@ -139,24 +144,33 @@ class Connection(LocalOnly):
     def commit(self) -> None:
         if self.autocommit is True:
             return
-        if self.in_transaction:
-            self._run("COMMIT")
-        if self._autocommit is False:
-            with contextlib.suppress(errors.Error):  # It would pass for the commit's failure.
-                self._begin_next()
+        self._commit()
+        self._keep_one_open()
 
     def rollback(self) -> None:
         """After a lost transaction, this lets the connection be used again."""
         if self.autocommit is True:
             return
-        if self.in_transaction:
-            try:
-                self._run("ROLLBACK")
-            except errors.OperationalError:
-                if not self._link.ends_lost_transaction("ROLLBACK"):
-                    raise
+        self._roll_back()
         if self._autocommit is False:
             self._begin_next()
+
+    def transact(self, work: Callable[[Self], _T], /, *, attempts: int = DEFAULT_ATTEMPTS) -> _T:
+        """Run `work(self)` as one transaction, commit, and return its result.
+
+        Any exception rolls the transaction back. After SQLSTATE 40001 `work` runs again, up to
+        `attempts` times in all, so it should have no effect outside the database.
+        """
+        steps = Attempts(self, attempts)
+        while True:
+            try:
+                steps.begin()
+                result = work(self)
+                steps.commit()
+                return result
+            except BaseException as error:
+                if not steps.undo(error):
+                    raise
 
     def create_function(
         self,
@@ -271,6 +285,36 @@ class Connection(LocalOnly):
             return None
         return f"BEGIN {self._isolation_level}"
 
+    def _commit(self) -> None:
+        if not self.in_transaction:
+            return
+        # The server would end the transaction, and a further commit() would then seem to succeed.
+        if self._session.state.has_conflicted:
+            error = errors.OperationalError(
+                "database is locked: a conflict has undone this transaction; "
+                "call rollback(), and then repeat all of it"
+            )
+            error.sqlstate = CONFLICT
+            error.sqlite_errorcode = sqlite3.SQLITE_BUSY_SNAPSHOT
+            error.sqlite_errorname = "SQLITE_BUSY_SNAPSHOT"
+            raise error
+        self._run("COMMIT")
+
+    def _roll_back(self) -> None:
+        if not self.in_transaction:
+            return
+        try:
+            self._run("ROLLBACK")
+        except errors.OperationalError:
+            if not self._link.ends_lost_transaction("ROLLBACK"):
+                raise
+
+    def _keep_one_open(self) -> None:
+        """For the end of a transaction whose outcome the caller must still be told."""
+        if self._autocommit is False:
+            with contextlib.suppress(errors.Error):  # It would pass for that outcome.
+                self._begin_next()
+
     def _begin_next(self) -> None:
         try:
             self._run("BEGIN")
@@ -338,16 +382,12 @@ def connect(
     return factory(profile, *arguments, **options)
 
 
-def _loader(source: ProfileSource, fresh_reads: bool | None) -> Callable[[], Profile]:
+def _loader(source: ProfileSource, **overrides: bool | None) -> Callable[[], Profile]:
     """A file is read for each session, since a restart may change the port and the measurement."""
     if not isinstance(source, Profile):
         source = Path(os.fsdecode(source)).absolute()
-
-    def load() -> Profile:
-        profile = as_profile(source)
-        return profile if fresh_reads is None else replace(profile, fresh_reads=fresh_reads)
-
-    return load
+    changes: dict[str, Any] = {name: on for name, on in overrides.items() if on is not None}
+    return lambda: replace(as_profile(source), **changes)
 
 
 def _checked_autocommit(mode: bool | int) -> bool | int:
@@ -362,7 +402,7 @@ def _checked_level(level: str | None) -> str | None:
     if not isinstance(level, str):
         raise TypeError("isolation_level must be str or None")
     level = str.upper(level)
-    if level not in _ISOLATION_LEVELS:
+    if level not in _ISOLATION_LEVELS:  # The message is sqlite3's, to the letter.
         raise ValueError(
             "isolation_level string must be '', 'DEFERRED', 'IMMEDIATE', or 'EXCLUSIVE'"
         )

@@ -38,6 +38,8 @@ class Profile:
     """The build that replaces the policy's, from when it is first seen to serve that database."""
     fresh_reads: bool = False
     """Whether the server asks the counter before each read transaction."""
+    concurrent: bool = False
+    """Whether an application's plain BEGIN starts a concurrent transaction."""
     position_file: Path | None = field(default=None, compare=False)
     """Where the client remembers the latest commit that it has seen: beside a loaded profile."""
 
@@ -47,7 +49,7 @@ class Profile:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        known = ("address", "database_id", "next_mrenclave", "fresh_reads")
+        known = ("address", "database_id", "next_mrenclave", "fresh_reads", "concurrent")
         settings = Settings.load(Path(path), "profile", (*known, "identity", "attestation"))
         host, port = _read_address(settings)
         pinned = "database_id" in settings
@@ -58,6 +60,7 @@ class Profile:
             database_id=settings.hex("database_id", DATABASE_ID_BYTES) if pinned else None,
             next_mrenclave=_read_next_build(settings, policy),
             fresh_reads="fresh_reads" in settings and settings.boolean("fresh_reads"),
+            concurrent="concurrent" in settings and settings.boolean("concurrent"),
             position_file=Path(f"{Path(path).absolute()}.position"),
             identity=identity,
             policy=policy,
@@ -83,6 +86,8 @@ class Profile:
             document["next_mrenclave"] = self.next_mrenclave.hex()
         if self.fresh_reads:
             document["fresh_reads"] = True
+        if self.concurrent:
+            document["concurrent"] = True
         document["identity"] = paths(**vars(self.identity))
         document["attestation"] = policy_values(self.policy) | paths(
             collateral=self.policy.collateral,

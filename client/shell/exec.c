@@ -3,6 +3,7 @@
 #include "client/shell/query.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int deliver(sqlite3_stmt *statement, sqlite3_callback callback, void *context) {
     const int count = sqlite3_column_count(statement);
@@ -33,12 +34,20 @@ static int run(sh_database *database, const char *sql, sqlite3_callback callback
     return SQLITE_OK;
 }
 
+/* The shell's .import ignores the result of its COMMIT, so its transaction must not be concurrent.
+ * SQL that the user types does not come this way. */
+static const char *without_conflicts(const char *sql) {
+    const char *options = getenv("PGOPTIONS");
+    const bool concurrent = options && strstr(options, "sealite.concurrent=");
+    return concurrent && sql && strcmp(sql, "BEGIN") == 0 ? "BEGIN IMMEDIATE" : sql;
+}
+
 int sqlite3_exec(sqlite3 *db, const char *sql, sqlite3_callback callback, void *context,
                  char **errmsg) {
     sh_database *database = sh_database_of(db);
     if (!database)
         return REAL(exec)(db, sql, callback, context, errmsg);
-    const int code = run(database, sql, callback, context);
+    const int code = run(database, without_conflicts(sql), callback, context);
     if (errmsg)
         *errmsg = code == SQLITE_OK ? NULL : sqlite3_mprintf("%s", sqlite3_errmsg(db));
     return code;

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from support.command import PATIENCE_S
+from support.conflicts import SCHEMA
 from support.instance import Instance
 
 
@@ -33,3 +34,11 @@ def connect(empty):
         yield lambda **options: connections.enter_context(
             contextlib.closing(empty.connect(timeout=PATIENCE_S, **options))
         )
+
+
+@pytest.fixture
+def other(empty):
+    """A rival for the table of `support.conflicts`, which does not wait for the turn."""
+    with contextlib.closing(empty.connect(isolation_level=None, timeout=0)) as db:
+        db.executescript(SCHEMA)
+        yield db

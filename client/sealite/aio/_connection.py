@@ -5,10 +5,11 @@ import functools
 import itertools
 import sqlite3
 import warnings
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from typing import Any, Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Self, TypeVar
 
 import sealite
+from sealite._attempts import DEFAULT_ATTEMPTS, Attempts
 from sealite._statement import Parameters
 from sealite._values import TextFactory
 from sealite.aio._cancellation import Effect
@@ -17,6 +18,8 @@ from sealite.aio._pending import pending
 from sealite.aio._worker import Worker
 from sealite.connection import ProfileSource
 from sealite.cursor import RowFactory
+
+_T = TypeVar("_T")
 
 
 def _forwarded(name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
@@ -128,6 +131,24 @@ class Connection:
 
     async def rollback(self) -> None:
         await self._worker.run(self._db.rollback, Effect.RELEASE)
+
+    async def transact(
+        self, work: Callable[[Self], Awaitable[_T]], /, *, attempts: int = DEFAULT_ATTEMPTS
+    ) -> _T:
+        """As `sealite.Connection.transact`, for a function that is awaited."""
+        steps = Attempts(self._db, attempts)
+        while True:
+            try:
+                await self._worker.run(steps.begin)
+                result = await work(self)
+                await self._worker.run(steps.commit, Effect.COMMIT)
+                return result
+            except GeneratorExit:  # The task is being collected, and can await nothing.
+                raise
+            except BaseException as error:
+                undo = functools.partial(steps.undo, error)
+                if self._is_closed or not await self._worker.run(undo, Effect.RELEASE):
+                    raise
 
     async def interrupt(self) -> None:
         """Make the running statement fail. Cancelling its task is the safer way."""

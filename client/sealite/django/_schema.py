@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any, Self
 
 from django import db
@@ -25,7 +26,8 @@ class PythonInSchemaError(db.NotSupportedError):
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
     def __enter__(self) -> Self:
         try:
-            super().__enter__()
+            with _without_conflicts(self.connection):
+                super().__enter__()
         except db.DatabaseError as error:
             if not is_refusal(error.__cause__):
                 raise
@@ -48,6 +50,19 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
                 f"The statement was: {text}"
             )
         super().execute(sql, params)
+
+
+@contextlib.contextmanager
+def _without_conflicts(connection: Any) -> Iterator[None]:
+    """A migration takes the writer's turn as it begins, if others' blocks are concurrent."""
+    connection.ensure_connection()
+    mode = connection.transaction_mode
+    if mode == "CONCURRENT" or connection.connection._link.is_concurrent:
+        connection.transaction_mode = "IMMEDIATE"
+    try:
+        yield
+    finally:
+        connection.transaction_mode = mode
 
 
 class DatabaseValidation(BaseDatabaseValidation):

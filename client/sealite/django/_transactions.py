@@ -1,9 +1,9 @@
 """Keeps a lost transaction from passing for one that has committed.
 
-A transaction is lost with its connection, or when an error makes SQLite roll it back. If the
-program catches that error inside an atomic block, Django would either run the rest of the block
-without a transaction, or leave the block as if all were well. Here every further statement fails,
-and so does the block's end.
+A transaction is lost with its connection, by a conflict after it has written, or when an error
+makes SQLite roll it back. If the program catches that error inside an atomic block, Django would
+either run the rest of the block without a transaction, or leave the block as if all were well. Here
+every further statement fails, and so does the block's end.
 """
 
 from django.db.backends.sqlite3 import base as sqlite
@@ -18,7 +18,7 @@ class GuardedWrapper(sqlite.DatabaseWrapper):
     def notice_error(self, error: sealite.Error) -> None:
         if self.in_atomic_block and not (self.closed_in_transaction or self._lost_by):
             state = self.connection._session.state
-            self._lost_by = None if state.in_transaction else error
+            self._lost_by = error if state.has_conflicted or not state.in_transaction else None
 
     @property
     def needs_rollback(self) -> bool:

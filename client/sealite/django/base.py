@@ -36,6 +36,7 @@ class DatabaseWrapper(GuardedWrapper):
     features_class = DatabaseFeatures
     ops_class = DatabaseOperations
     validation_class = DatabaseValidation
+    transaction_modes = frozenset({"CONCURRENT", "DEFERRED", "EXCLUSIVE", "IMMEDIATE"})
 
     def get_connection_params(self) -> dict[str, Any]:
         for name in ("HOST", "PORT", "USER", "PASSWORD"):
@@ -47,8 +48,8 @@ class DatabaseWrapper(GuardedWrapper):
         parameters: dict[str, Any] = super().get_connection_params()
         del parameters["uri"]
         parameters["profile"] = parameters.pop("database")
-        # A deferred transaction that reads and then writes fails at once if another has written
-        # in between, and a view cannot be run again. An immediate one waits for its turn.
+        # A deferred transaction that reads and then writes fails if what it read has changed, and
+        # a view cannot be run again. An immediate one waits for its turn.
         if "transaction_mode" not in self.settings_dict["OPTIONS"]:
             self.transaction_mode = "IMMEDIATE"
         return parameters
@@ -61,6 +62,12 @@ class DatabaseWrapper(GuardedWrapper):
         except BaseException:
             connection.close()
             raise
+        # Whoever has set `concurrent` has chosen to deal with conflicts.
+        if (
+            connection._link.is_concurrent
+            and "transaction_mode" not in self.settings_dict["OPTIONS"]
+        ):
+            self.transaction_mode = "CONCURRENT"
         return connection
 
     def create_cursor(self, name: str | None = None) -> Any:

@@ -94,6 +94,8 @@ def _startup(profile: Profile, parameters: Mapping[bytes, bytes], position: str)
     # by their values, seldom do, except for psql.
     if b"client_encoding" in parameters and parameters.get(b"application_name") != b"psql":
         defaults += "-c sealite.simple_booleans=1 "
+    if profile.concurrent:
+        defaults += "-c sealite.concurrent=1 "
     # The server takes the last of two settings, so the client can undo the defaults and no more.
     others = dict(parameters)
     options = defaults.encode() + others.pop(b"options", b"") + ours.encode()

@@ -12,11 +12,13 @@ from sqlalchemy.dialects.sqlite.base import SQLiteExecutionContext
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 import sealite
+from sealite._server_errors import is_conflict
 from sealite.sqlalchemy import _adapter
 
 _OPTIONS: dict[str, Callable[[Any], object]] = {
     "cached_statements": int,
     "check_same_thread": util.asbool,
+    "concurrent": util.asbool,
     "detect_types": int,
     "fresh_reads": util.asbool,
     "isolation_level": str,
@@ -60,6 +62,15 @@ class SealiteDialect(SQLiteDialect_pysqlite):
     def on_connect(self) -> Any:
         """SQLite's dialect also replaces `floor`, which would cost a round trip for each row."""
         return _define_regexp
+
+    def do_commit(self, dbapi_connection: Any) -> None:
+        """SQLAlchemy takes a failed commit for the transaction's end, and sends no rollback."""
+        try:
+            dbapi_connection.commit()
+        except sealite.Error as error:
+            if is_conflict(error):
+                dbapi_connection.rollback()
+            raise
 
     def is_disconnect(self, e: Exception, connection: Any, cursor: object) -> bool:
         return connection is not None and not connection._session.is_open

@@ -23,7 +23,7 @@ _UNUSABLE_PRAGMAS = (
     "wal_checkpoint",
 )
 _LEFT_OUT = re.compile(
-    r"((begin( deferred| immediate| exclusive)?|commit|end)( transaction( \w+)?)?"
+    r"((begin( deferred| immediate| exclusive| concurrent)?|commit|end)( transaction( \w+)?)?"
     r"|vacuum( main)?|pragma (\w+ \. )?\w+( = \w+| \( \w+ \))?)( ;)?"
 )
 _CREATE_SEQUENCES = "CREATE TABLE IF NOT EXISTS sqlite_sequence(name,seq);"

@@ -97,6 +97,7 @@ def serve(
             identity=owner,
             database_id=database_id,
             fresh_reads=saved is not None and saved.fresh_reads,
+            concurrent=saved is not None and saved.concurrent,
         )
         profile.save(instance.profile_file, or_overwrite=True)
         profile = replace(profile, database_id=_open_database(server, profile, instance, counter))

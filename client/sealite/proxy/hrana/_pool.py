@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sealite import _messages
-from sealite._session import Session
+from sealite._session import Session, application_session
 from sealite.errors import Error
 from sealite.profile import Profile
 from sealite.proxy._upstream import Upstream
@@ -118,7 +118,7 @@ def roll_back(session: Session) -> None:
 
 
 def _open(profile: Profile) -> Session:
-    session = Session(profile, _SETTINGS)
+    session = application_session(profile, _SETTINGS)
     error = session.exchange(_SET_UP).error
     if error and error.sqlstate != NOT_AUTHORIZED_SQLSTATE:  # Some users have only procedures.
         session.close()
