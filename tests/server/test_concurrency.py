@@ -43,7 +43,7 @@ def test_a_reader_keeps_its_snapshot_and_holds_up_no_writer(connect):
 
 
 @pytest.mark.usefixtures("counter")
-def test_writing_on_an_outdated_snapshot_is_40001(connect):
+def test_writing_after_an_outdated_read_is_40001(connect):
     first, second = connect(), connect()
     first.execute("begin")
     value(first)
@@ -94,9 +94,10 @@ def test_transfers_keep_the_total(db, connect, connect_postgres, server):
     finished = threading.Event()
 
     def transfer(client, seed):
-        choose, conflicts = random.Random(seed), 0
+        choose, most_conflicts = random.Random(seed), 0
         for _ in range(150):
             source, target = choose.sample(range(1, 41), 2)
+            conflicts = 0
             while True:
                 try:
                     with client.transaction():
@@ -109,7 +110,8 @@ def test_transfers_keep_the_total(db, connect, connect_postgres, server):
                     break
                 except psycopg.errors.SerializationFailure:
                     conflicts += 1
-        return conflicts
+            most_conflicts = max(most_conflicts, conflicts)
+        return most_conflicts
 
     def audit(reader):
         with Admin(server.profile) as admin:
@@ -125,7 +127,7 @@ def test_transfers_keep_the_total(db, connect, connect_postgres, server):
         finally:
             finished.set()
         auditor.result()
-    assert max(conflicts) == 1  # after its first, a session queues before it reads
+    assert max(conflicts) <= 3  # after three in a row, a session queues before it reads
     assert db.execute("select sum(balance) from accounts").fetchall() == [(4000,)]
 
 

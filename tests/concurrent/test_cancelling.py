@@ -1,0 +1,79 @@
+"""A commit is cut short while it waits for the turn, or while it replays."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import sealite
+from sealite._messages import query
+from sealite.admin import Admin
+from support.command import wait_until
+from support.limited import FOREVER
+from support.raw_client import NATIVE
+from support.rival import READ, SLOW_DOWN, SLOWS_DOWN, WRITE, conflict, fails, rows, run
+from support.users import add_user
+
+
+@pytest.fixture
+def pool(opened):
+    return opened(ThreadPoolExecutor(1))
+
+
+def cancel(client):
+    (client.interrupt if isinstance(client, sealite.Connection) else client.cancel)()
+
+
+def test_while_it_waits(server, client, rival, pool):
+    run(client, "begin concurrent", WRITE)
+    rival.script(f"{WRITE}; begin immediate")
+    commit = pool.submit(client.execute, "commit")
+    server.await_metric("writers_waiting", 1)
+    cancel(client)
+    with fails("57014"):
+        commit.result()
+    rival.sql("commit")
+    client.rollback()
+    assert rows(client, "select n from t") == [(0,), (1,), (0,)]
+    server.await_metric("writers_waiting", 0)
+
+
+def test_while_it_replays(client, rival, pool):
+    run(client, "begin concurrent", WRITE, SLOWS_DOWN, WRITE)
+    rival.sql(SLOW_DOWN)
+    commit = pool.submit(client.execute, "commit")
+    wait_until(lambda: not rival.finds_the_turn_free(), "the replay")
+    cancel(client)
+    with fails("57014"):
+        commit.result()
+    assert rival.finds_the_turn_free()
+    if isinstance(client, sealite.Connection):
+        with fails("25P02"):
+            client.execute(WRITE)
+    client.rollback()
+    assert rows(client, "select n from t where id = 2") == [(0,)]
+
+
+@pytest.mark.parametrize("end", ["hang up", "revoke"])
+def test_a_session_that_ends_in_its_replay_gives_up_the_turn(server, connect_raw, rival, end):
+    client = connect_raw(NATIVE, add_user(server, "user", "read-write"))
+    client.ask(f"begin concurrent; {WRITE}; {SLOWS_DOWN}").check()
+    rival.sql(SLOW_DOWN)
+    client._channel.send(query("commit"), bytes)
+    wait_until(lambda: not rival.finds_the_turn_free(), "the replay")
+    if end == "revoke":
+        with Admin(server.profile) as admin:
+            admin.revoke_user("user")
+    client.abandon()
+    wait_until(rival.finds_the_turn_free, "the turn")
+    assert rival.numbers[1] == 0
+
+
+def test_a_cancelled_read_is_not_replayed(db, rival, pool):
+    run(db, "begin", READ)
+    running = pool.submit(db.execute, FOREVER)
+    wait_until(lambda: db.interrupt() or running.done(), "the cancellation")
+    with fails("57014"):
+        running.result()
+    rival.commit_elsewhere()
+    with conflict():
+        db.execute(WRITE)

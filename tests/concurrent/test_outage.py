@@ -1,0 +1,66 @@
+"""A conflict tells of another's commit, so it waits until that commit is anchored."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+
+import sealite
+from support.command import PATIENCE_S
+from support.etcd import Cluster
+from support.etcd_proxy import Proxy, response
+from support.limited import Limited
+from support.rival import READ, SPOIL, WRITE, conflict, run
+
+REFUSAL = [response({"message": "etcdserver: permission denied"}, 400)]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outage")
+    with (
+        Cluster(folder / "etcd") as etcd,
+        Proxy(etcd) as proxy,
+        Limited(folder / "instance", build="asan") as instance,
+    ):
+        instance.start("--counter", etcd.uri)
+        instance.proxy = proxy
+        yield instance.limit("--counter", f"etcd://{proxy.address}")
+
+
+@pytest.mark.parametrize(
+    "is_anchored", [pytest.param(True, marks=pytest.mark.long), False], ids=["late", "never"]
+)
+def test_no_answer_comes_before_the_swap(server, connect, rival, monkeypatch, is_anchored):
+    swapping, released = threading.Event(), threading.Event()
+
+    def answer(path, forward):
+        if path == "kv/txn":
+            swapping.set()
+            released.wait(PATIENCE_S)
+            if not is_anchored:
+                return REFUSAL
+        return [response(forward())]
+
+    reader, drafter, blind = (connect(timeout=PATIENCE_S) for _ in range(3))
+    run(reader, "begin", READ)
+    run(drafter, "begin concurrent", READ, WRITE)
+    run(blind, "begin concurrent", WRITE)
+    with monkeypatch.context() as patch, ThreadPoolExecutor(4) as pool:
+        patch.setattr(server.proxy, "answer", answer)
+        pool.submit(rival.sql, SPOIL)
+        assert swapping.wait(PATIENCE_S)
+        conflicts = [pool.submit(reader.execute, WRITE), pool.submit(drafter.execute, "commit")]
+        commit = pool.submit(blind.execute, "commit")
+        early = wait([*conflicts, commit], timeout=0.3).done
+        released.set()
+    assert not early
+    for reply in conflicts:
+        with conflict() if is_anchored else pytest.raises(sealite.CounterError):
+            reply.result()
+    if is_anchored:
+        commit.result()
+        assert rival.numbers == [10, 1, 0]
+    else:
+        assert isinstance(commit.exception(), sealite.CommitUnknownError | sealite.CounterError)
+        assert [run(db, "rollback", READ) for db in (reader, drafter)] == [[(0,)]] * 2
