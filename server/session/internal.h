@@ -146,11 +146,7 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
 void sl_record_close_entry(sl_session *session);
 sl_portal *sl_record_cursor(const sl_session *session);
 
-/* replay.c. Programs know SQLite's conflicts by their first words. */
-#define SL_CONFLICT_MESSAGE                                                                    \
-    "database is locked: another commit has changed what this transaction saw; roll it back, " \
-    "and run it again"
-
+/* replay.c */
 typedef enum {
     SL_TURN_REFUSED,  /* which has left an error */
     SL_TURN_TAKEN,    /* the transaction carries on as it is */

@@ -14,14 +14,23 @@ void sl_recorder_start(sl_session *session) {
     recorder->answers.value_bytes = sl_session_limit(session, SL_LIMIT_VALUE_SIZE);
 }
 
+static int note_truth(void *truth, int count, char **values, char **columns) {
+    (void)count, (void)columns;
+    *(bool *)truth = values && values[0] && *values[0] == '1';
+    return 0;
+}
+
 void sl_record_begin(sl_session *session) {
     if (!sl_user_writes_any(&session->user) || sl_instance_charter(session->instance)->oblivious)
         return;
     session->record = (sl_record){
         .on = true, .entries = sl_meter_writer(), .counts = sl_ambient_counts(&session->ambient)};
     /* An earlier cursor would keep its snapshot through the rollback that a replay begins with. */
-    session->record.spoilt =
-        session->has_cursors || sqlite3_txn_state(session->own.db, NULL) != SQLITE_TXN_NONE;
+    sqlite3 *db = session->own.db;
+    session->record.spoilt = session->has_cursors || sqlite3_txn_state(db, NULL) != SQLITE_TXN_NONE;
+    if (session->own.access.may_defer_keys)
+        session->record.spoilt |= sqlite3_exec(db, "PRAGMA defer_foreign_keys", note_truth,
+                                               &session->record.defers_keys, NULL) != SQLITE_OK;
 }
 
 static void note_change(void *context, int action, const char *database, const char *table,
@@ -41,6 +50,7 @@ void sl_record_drop(sl_session *session) {
     if (!session->record.on)
         return;
     (void)sqlite3_update_hook(session->own.db, NULL, NULL);
+    (void)sqlite3_file_control(session->own.db, "main", SL_FCNTL_END_REPLAY, NULL);
     session->own.hint.course = SL_COURSE_DIRECT;
     session->own.hint.must_replay = false;
     sl_writer_free(&session->record.entries);
@@ -86,7 +96,7 @@ static bool is_repeatable(const sl_session *session, sqlite3_stmt *compiled,
     const char *sql = sqlite3_sql(compiled);
     const size_t size = record->entries.size + strlen(sql) + (parameters ? parameters->left : 0);
     const bool is_first = record->entries.size == 0;
-    if (size > SL_RECORD_MAX_BYTES || record->work > SL_RECORD_MAX_WORK || sl_meter_is_tight())
+    if (size > SL_RECORD_MAX_BYTES || sl_meter_is_tight())
         return false;
     if (access->never_replays || sl_record_cursor(session) || sl_calls_any(sql, access->functions))
         return false;
@@ -98,7 +108,7 @@ static bool is_repeatable(const sl_session *session, sqlite3_stmt *compiled,
 }
 
 /* A failure leaves a mark. */
-static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader parameters) {
+static void open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader parameters) {
     sl_record *record = &session->record;
     sl_record_close_entry(session);
     const size_t offset = record->entries.size;
@@ -107,7 +117,7 @@ static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader pa
     sl_put_bytes(&record->entries, parameters.at, parameters.left);
     record->spoilt = record->entries.failed || sl_marked();
     if (record->spoilt)
-        return false;
+        return;
     record->latest = (sl_recorded){.occasion.number = ++session->recorder.occasions,
                                    .parameter_bytes = parameters.left,
                                    .of_procedure = session->own.procedure != NULL};
@@ -118,7 +128,6 @@ static bool open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader pa
         record->catalog_version = session->catalog_version;
     session->ambient.draws = 0;
     sl_answers_begin(&session->recorder.answers, record->latest.occasion.number);
-    return true;
 }
 
 static unsigned work_of(sqlite3_stmt *compiled) {
@@ -155,17 +164,20 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
     const bool starts = !sqlite3_stmt_busy(compiled);
     if (starts && compiled == record->latest_compiled)
         record->latest_compiled = NULL; /* it was reset, or another has its address */
-    const bool recorded =
-        !record->spoilt &&
-        (!starts ? compiled == record->latest_compiled
-                 : is_repeatable(session, compiled, parameters) &&
-                       open_entry(session, compiled, parameters ? *parameters : (sl_reader){0}));
+    const bool recorded = !record->spoilt && (starts ? is_repeatable(session, compiled, parameters)
+                                                     : compiled == record->latest_compiled);
+    if (recorded && starts)
+        open_entry(session, compiled, parameters ? *parameters : (sl_reader){0});
+    if (!sl_check_status(session, SL_OK))
+        return SL_STEP_REFUSED;
     if (!recorded && has_drafted(session))
         return sl_record_end(session) ? sl_step_once(session, own, compiled) : SL_STEP_REFUSED;
 
     int code = step(session, compiled, recorded);
     /* Nobody has seen this step's answer yet, so after a replay it can simply be taken again. */
-    if (own->hint.must_replay || tells_new_rowid(session, compiled)) {
+    const bool is_long = record->work > SL_RECORD_MAX_WORK;
+    if (own->hint.must_replay || tells_new_rowid(session, compiled) ||
+        (is_long && has_drafted(session))) {
         const sl_turn_outcome outcome = sl_take_turn(session, compiled);
         if (outcome == SL_TURN_REPLAYED)
             code = sl_step_once(session, own, compiled);
@@ -177,7 +189,7 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
         record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
         sl_answers_add(&session->recorder.answers, &session->ambient, compiled, code);
     }
-    const bool goes_on = recorded && record->work <= SL_RECORD_MAX_WORK;
+    const bool goes_on = recorded && !is_long;
     if (!starts && goes_on)
         return code;
     if (has_written(session) ? own->hint.course != SL_COURSE_DRAFT : !goes_on)

@@ -31,6 +31,7 @@ typedef struct {
     sl_writer entries;
     uint64_t work;
     sl_counts counts;         /* as the transaction began */
+    bool defers_keys;         /* likewise */
     uint64_t catalog_version; /* of the first procedure that it called, or 0 */
     bool has_savepoint;
     bool has_new_rows; /* whose rowids may differ in a replay */

@@ -7,6 +7,11 @@
 
 #define KEPT_SQL_MAX_BYTES 2048
 
+/* Programs know SQLite's conflicts by their first words. */
+#define LOST_WRITES                                                                            \
+    "database is locked: another commit has changed what this transaction saw; roll it back, " \
+    "and run it again"
+
 void sl_drop_replays(sl_session *session) {
     for (size_t i = 0; i < SL_REPLAY_KEPT; i++) {
         sqlite3_finalize(session->recorder.kept[i]);
@@ -71,22 +76,15 @@ static bool roll_back(sl_session *session, sqlite3_stmt *cursor) {
     return sqlite3_get_autocommit(db) && sqlite3_txn_state(db, NULL) == SQLITE_TXN_NONE;
 }
 
-/* What a rollback does not bring back, or takes away. */
-typedef struct {
-    sqlite3_stmt *cursor; /* of the last entry, which is to stand on its row again; or NULL */
-    bool defers_keys;
-} standing;
-
-/* Runs the record from its BEGIN, on the snapshot that the VFS gives next. */
-static bool run_record(sl_session *session, standing before) {
+/* Runs the record from its BEGIN, on the snapshot that the VFS gives next. `cursor` is that of the
+ * last entry, which is to stand on its row again, or NULL. */
+static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
     const sl_record *record = &session->record;
     sl_handle *own = &session->own;
-    bool same = roll_back(session, before.cursor) &&
-                (!before.defers_keys || sqlite3_exec(own->db, "PRAGMA defer_foreign_keys = ON",
-                                                     NULL, NULL, NULL) == SQLITE_OK);
+    bool same = roll_back(session, cursor) &&
+                (!record->defers_keys || sqlite3_exec(own->db, "PRAGMA defer_foreign_keys = ON",
+                                                      NULL, NULL, NULL) == SQLITE_OK);
     sl_ambient_set_counts(&session->ambient, record->counts);
-    const sl_access running = own->access;
-    own->access.watched = false;
     own->access.replaying = true;
     sl_reader entries = sl_reader_of(record->entries.data, record->entries.size);
     while (same && entries.left > 0) {
@@ -94,28 +92,14 @@ static bool run_record(sl_session *session, standing before) {
         sl_get_bytes(&entries, &entry, sizeof entry);
         const char *sql = sl_get_string(&entries);
         const sl_reader parameters = sl_get_slice(&entries, entry.parameter_bytes);
-        if (before.cursor && entries.left == 0)
-            same = answers_alike(session, before.cursor, entry);
+        if (cursor && entries.left == 0)
+            same = answers_alike(session, cursor, entry);
         else if (entry.steps > 0)
             same = run_entry(session, entry, sql, parameters);
         same = same && !entries.failed && !sl_marked() && !session->cancelled;
     }
     own->access.replaying = false;
-    own->access.watched = running.watched;
-    own->access.refused = running.refused;
-    own->access.denial = NULL;
     return same;
-}
-
-static int note_truth(void *truth, int count, char **values, char **columns) {
-    (void)count, (void)columns;
-    *(bool *)truth = values && values[0] && *values[0] == '1';
-    return 0;
-}
-
-static bool find_deferral(const sl_handle *own, bool *defers) {
-    return !own->access.may_defer_keys || sqlite3_exec(own->db, "PRAGMA defer_foreign_keys",
-                                                       note_truth, defers, NULL) == SQLITE_OK;
 }
 
 static bool has_same_procedures(sl_session *session) {
@@ -127,14 +111,14 @@ static bool has_same_procedures(sl_session *session) {
 
 /* A transaction that has only read goes back to its snapshot, if its client can go on with it. Any
  * other is lost. Either way the error tells of the head, so it waits until that is anchored. */
-static void give_up(sl_session *session, int code, standing before, bool may_go_back) {
-    (void)roll_back(session, before.cursor);
+static void give_up(sl_session *session, int code, sqlite3_stmt *cursor, bool may_go_back) {
+    (void)roll_back(session, cursor);
     sl_database_settle(&session->own.access);
     const bool is_back = may_go_back && (session->native || session->record.has_savepoint) &&
-                         !session->error.by_host && run_record(session, before);
+                         !session->error.by_host && run_record(session, cursor);
     if (!is_back) {
         sl_abort_portals(session);
-        (void)roll_back(session, before.cursor);
+        (void)roll_back(session, cursor);
     }
     session->transaction.is_lost = !is_back;
     if (session->cancelled || code == SQLITE_BUSY)
@@ -144,42 +128,51 @@ static void give_up(sl_session *session, int code, standing before, bool may_go_
     if (sl_marked() || !session->error.by_host)
         (void)sl_refuse_as(session, code, NULL,
                            may_go_back || code != SQLITE_BUSY_SNAPSHOT ? sqlite3_errstr(code)
-                                                                       : SL_CONFLICT_MESSAGE);
+                                                                       : LOST_WRITES);
+}
+
+/* `code` is the VFS's refusal of the turn, and `replays` whether it has kept that. */
+static bool start_over(sl_session *session, int code, bool replays, bool drafted,
+                       sqlite3_stmt *running) {
+    sl_access *access = &session->own.access;
+    sl_portal *portal = sl_record_cursor(session);
+    sqlite3_stmt *cursor = session->record.latest_compiled;
+    if (!portal && cursor != running)
+        cursor = NULL;
+    sqlite3_reset(running);
+    sqlite3_reset(cursor);
+    const sl_counts told = sl_ambient_counts(&session->ambient);
+    const sl_access before = *access; /* which is about the running statement */
+    access->watched = false;
+    const bool done = replays && has_same_procedures(session) && run_record(session, cursor);
+    if (!done)
+        give_up(session, code, cursor, replays && !drafted);
+    if (session->transaction.is_lost)
+        sl_ambient_set_counts(&session->ambient, told);
+    if (session->transaction.is_lost && portal)
+        portal->aborted = true;
+    if (!done || !running) /* or else that statement has yet to count its changes */
+        sl_ambient_release(&session->ambient);
+    access->watched = before.watched;
+    access->refused = before.refused;
+    access->denial = NULL;
+    return done;
 }
 
 sl_turn_outcome sl_take_turn(sl_session *session, sqlite3_stmt *running) {
-    sl_record *record = &session->record;
-    sl_handle *own = &session->own;
-    const bool drafted = own->hint.course == SL_COURSE_DRAFT;
-    sl_portal *cursor = sl_record_cursor(session);
-    standing before = {.cursor = cursor                               ? cursor->compiled
-                                 : running == record->latest_compiled ? running
-                                                                      : NULL};
+    const sl_record *record = &session->record;
+    sl_vfs_hint *hint = &session->own.hint;
+    const bool drafted = hint->course == SL_COURSE_DRAFT;
     sl_record_close_entry(session);
-    own->hint.course = record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
-    const int code = sqlite3_file_control(own->db, "main", SL_FCNTL_TAKE_TURN, NULL);
-    const bool replays = code == SQLITE_BUSY_SNAPSHOT && own->hint.must_replay && !record->spoilt;
-    own->hint.course = SL_COURSE_DIRECT;
-    own->hint.must_replay = own->hint.shut_out = false;
-
-    const bool same = has_same_procedures(session);
-    bool done = same && code == SQLITE_OK;
-    if (!done) {
-        sqlite3_reset(running);
-        sqlite3_reset(before.cursor);
-        const sl_counts told = sl_ambient_counts(&session->ambient);
-        const bool ready = replays && find_deferral(own, &before.defers_keys);
-        done = ready && same && run_record(session, before);
-        if (!done)
-            give_up(session, code, before, ready && same && !drafted);
-        if (session->transaction.is_lost)
-            sl_ambient_set_counts(&session->ambient, told);
-    }
-    if (cursor && session->transaction.is_lost)
-        cursor->aborted = true;
-    if (!done || !running) /* else the statement that is taken again has yet to set it */
-        sl_ambient_release(&session->ambient);
-    (void)sqlite3_file_control(own->db, "main", SL_FCNTL_END_REPLAY, NULL);
+    hint->course = record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
+    const int code = sqlite3_file_control(session->own.db, "main", SL_FCNTL_TAKE_TURN, NULL);
+    const bool replays = code == SQLITE_BUSY_SNAPSHOT && hint->must_replay && !record->spoilt;
+    hint->course = SL_COURSE_DIRECT;
+    hint->must_replay = hint->shut_out = false;
+    sl_turn_outcome outcome = SL_TURN_TAKEN;
+    if (code != SQLITE_OK || !has_same_procedures(session))
+        outcome = start_over(session, code, replays, drafted, running) ? SL_TURN_REPLAYED
+                                                                       : SL_TURN_REFUSED;
     sl_record_drop(session);
-    return !done ? SL_TURN_REFUSED : replays ? SL_TURN_REPLAYED : SL_TURN_TAKEN;
+    return outcome;
 }

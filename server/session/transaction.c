@@ -159,7 +159,9 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
     session->own.access.may_tear = false;
     /* Whatever unwinds a nested block on the way out must not hide that a retry is called for. */
     if (session->transaction.is_lost && kind == SL_COMMAND_ROLLBACK_TO)
-        return sl_refuse_as(session, SQLITE_BUSY_SNAPSHOT, NULL, SL_CONFLICT_MESSAGE);
+        return sl_refuse_as(session, SQLITE_BUSY_SNAPSHOT, NULL,
+                            "database is locked: the transaction could not take the turn, and is "
+                            "lost; roll it back, and run it again");
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
            kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
            sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");

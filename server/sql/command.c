@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #define ALONE_PRAGMAS "foreign_keys journal_mode synchronous temp_store wal_checkpoint"
+#define STORED_PRAGMAS "user_version application_id" /* they act only as they run */
 
 static const struct {
     const char *verbs;
@@ -66,7 +67,8 @@ static sl_command other(sl_token verb) {
         (sl_token_is(verb, "pragma") && sl_token_is(pragma_name(verb), ALONE_PRAGMAS));
     sl_command command = {
         .kind = alone ? SL_COMMAND_ALONE : SL_COMMAND_OTHER,
-        .is_pragma = sl_token_is(verb, "pragma explain") && has_word(verb, "pragma"),
+        .is_pragma = sl_token_is(verb, "pragma explain") && has_word(verb, "pragma") &&
+                     !sl_token_is(pragma_name(verb), STORED_PRAGMAS),
     };
     (void)snprintf(command.tag, sizeof command.tag, "%.*s%s%.*s", (int)SL_MIN(verb.size, 10),
                    verb.text, object.size ? " " : "", (int)SL_MIN(object.size, 10), object.text);

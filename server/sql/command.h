@@ -31,7 +31,7 @@ typedef struct {
     bool read_only;  /* BEGIN READ ONLY */
     bool read_write; /* BEGIN READ WRITE */
     bool concurrent; /* BEGIN CONCURRENT */
-    bool is_pragma;  /* which acts as it is compiled, even under EXPLAIN */
+    bool is_pragma;  /* one that may act as it is compiled, even under EXPLAIN */
     bool is_script;  /* set as it is compiled: the dialect makes several statements of it */
 } sl_command;
 

@@ -101,6 +101,8 @@ static int database_lock(sqlite3_file *base, int level) {
             sl_open_files_stop_writing(file);
     } else if (level == SQLITE_LOCK_EXCLUSIVE && sl_is_drafting(file)) {
         file->hint->must_replay = true;
+        if (!file->hint->will_write) /* SQLite then lets its cache grow, which a read does little */
+            return SQLITE_BUSY;
         status = sl_fail(SL_CONFLICT, "the draft has outgrown SQLite's cache");
     }
     if (status == SL_OK)
@@ -231,9 +233,8 @@ static int database_control(sqlite3_file *base, int operation, void *argument) {
     case SL_FCNTL_END_STATEMENT:
         return carry_out(file, is_locked(file, SQLITE_LOCK_SHARED) ? backend->end_statement : NULL);
     case SL_FCNTL_TAKE_TURN:
-        return is_locked(file, SQLITE_LOCK_SHARED) && backend->take_turn
-                   ? report_wait(file, backend->take_turn(file))
-                   : SQLITE_MISUSE;
+        return backend && backend->take_turn ? report_wait(file, backend->take_turn(file))
+                                             : SQLITE_MISUSE;
     case SL_FCNTL_END_REPLAY:
         return carry_out(file, backend ? backend->end_replay : NULL);
     case SL_FCNTL_SNAPSHOT:

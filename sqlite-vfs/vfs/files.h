@@ -10,8 +10,8 @@
 typedef struct sl_database_file sl_database_file;
 
 /* A back end keeps a database's bytes in a store. database_file.c turns SQLite's calls into these,
- * and makes all but `peek`, `end_replay`, `settle` and `pragma` only between `begin` and the last
- * `release`. */
+ * and makes `peek` and the file controls at any time, and the rest only between `begin` and the
+ * last `release`. */
 typedef struct {
     /* Start a transaction, and make it one that may write. */
     sl_status (*begin)(sl_database_file *file);
@@ -76,7 +76,7 @@ struct sl_database_file {
     /* The ordinary back end's. */
     sl_snapshot *snapshot; /* from SHARED on */
     sl_txn *txn;           /* from RESERVED on; with a hint to write, from SHARED on */
-    sl_txn *kept_txn;      /* for a replay, until that begins */
+    sl_txn *kept_txn;      /* for a replay, until that has ended */
     sl_snapshot *former;   /* what the transaction that is being replayed had */
     sl_debt debt;
     bool write_failed;       /* so that SQLite is rolling back */

@@ -30,9 +30,15 @@ static void discard_changes(sl_database_file *file) {
 
 static void give_turn(sl_database_file *file) {
     discard_changes(file);
-    if (file->txn)
+    if (file->txn && file->txn != file->kept_txn) /* SQLite also unlocks after reading its schema */
         sl_txn_end(file->txn);
     file->txn = NULL;
+}
+
+static void stop_keeping_turn(sl_database_file *file) {
+    if (file->kept_txn && !file->txn)
+        sl_txn_end(file->kept_txn);
+    file->kept_txn = NULL;
 }
 
 static void clear_debt(sl_debt *debt) {
@@ -48,11 +54,10 @@ static bool wants_turn_first(const sl_database_file *file) {
 
 static sl_status begin(sl_database_file *file) {
     assert(!file->snapshot && !file->txn);
+    file->txn = file->kept_txn;
     if (wants_turn_first(file))
-        SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &file->kept_txn));
-    if (file->kept_txn) {
-        file->txn = file->kept_txn;
-        file->kept_txn = NULL;
+        SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &file->txn));
+    if (file->txn) {
         file->snapshot = sl_txn_base(file->txn);
         file->debt.sequence = sl_snapshot_sequence(file->snapshot);
         file->debt.check = file->hint->fresh_reads;
@@ -86,32 +91,20 @@ static sl_status compare_schemas(const sl_snapshot *a, const sl_snapshot *b, boo
     return SL_OK;
 }
 
-static sl_status take_turn(sl_database_file *file) {
-    if (file->txn)
-        return SL_OK;
-    sl_txn *txn = NULL;
-    if (file->former) /* SQLite asks again before the caller has begun its replay */
-        return fail_outdated();
-    SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &txn));
+/* Keeps the turn for a replay, or else gives it up. */
+static sl_status refuse_turn(sl_database_file *file, sl_txn *txn, sl_snapshot *seen) {
     sl_snapshot *head = sl_txn_base(txn);
-    const bool must_replay = file->hint && file->hint->must_replay;
-    if (!must_replay &&
-        sl_snapshot_version(head, VOLUME) == sl_snapshot_version(file->snapshot, VOLUME)) {
-        file->txn = txn;
-        set_snapshot(file, head);
-        return SL_OK;
-    }
+    const uint64_t sequence = sl_snapshot_sequence(head);
     bool replays = false;
     const sl_status status = file->hint && file->hint->course != SL_COURSE_DIRECT
-                                 ? compare_schemas(head, file->snapshot, &replays)
+                                 ? compare_schemas(head, seen, &replays)
                                  : SL_OK;
-    const uint64_t sequence = sl_snapshot_sequence(head);
     sl_snapshot_release(head);
     if (file->hint)
         file->hint->must_replay = replays;
     if (replays) {
         file->kept_txn = txn;
-        file->former = sl_snapshot_share(file->snapshot);
+        file->former = file->former ? file->former : sl_snapshot_share(seen);
         return fail_outdated();
     }
     sl_txn_end(txn);
@@ -121,15 +114,32 @@ static sl_status take_turn(sl_database_file *file) {
     return file->hint && anchored != SL_OK ? anchored : fail_outdated();
 }
 
+static sl_status take_turn(sl_database_file *file) {
+    sl_snapshot *seen = file->snapshot ? file->snapshot : file->former;
+    if (file->txn)
+        return SL_OK;
+    if (file->kept_txn || !seen)
+        return fail_outdated();
+    sl_txn *txn = NULL;
+    SL_TRY(sl_txn_begin(file->store, sl_database_patience(file), &txn));
+    sl_snapshot *head = sl_txn_base(txn);
+    if (sl_snapshot_version(head, VOLUME) != sl_snapshot_version(seen, VOLUME) || !file->snapshot ||
+        (file->hint && file->hint->must_replay)) {
+        sl_snapshot_release(head);
+        return refuse_turn(file, txn, seen);
+    }
+    file->txn = txn;
+    set_snapshot(file, head);
+    return SL_OK;
+}
+
 static sl_status reserve(sl_database_file *file) {
     return sl_is_drafting(file) ? SL_OK : take_turn(file);
 }
 
 static sl_status end_replay(sl_database_file *file) {
-    if (file->kept_txn)
-        sl_txn_end(file->kept_txn);
+    stop_keeping_turn(file);
     sl_snapshot_release(file->former);
-    file->kept_txn = NULL;
     file->former = NULL;
     return SL_OK;
 }
@@ -138,6 +148,8 @@ static sl_status release(sl_database_file *file, bool ends) {
     give_turn(file);
     if (!ends)
         return SL_OK;
+    if (file->hint && file->hint->must_replay && !file->former) /* SQLite has rolled back for it */
+        file->former = sl_snapshot_share(file->snapshot);
     set_snapshot(file, NULL);
     if (file->debt.reported)
         clear_debt(&file->debt);
@@ -180,6 +192,7 @@ static sl_status pay_debt(sl_database_file *file) {
 
 /* A failure is reported once, and again for as long as an open cursor keeps the snapshot. */
 static sl_status settle(sl_database_file *file) {
+    stop_keeping_turn(file);
     if (file->lock < SQLITE_LOCK_RESERVED)
         give_turn(file);
     const sl_status status = pay_debt(file);

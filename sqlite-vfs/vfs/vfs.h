@@ -41,7 +41,7 @@ typedef enum {
     SL_COURSE_DIRECT,
 
     /* Likewise, but the caller can run the transaction again. If the schema is the same, a refusal
-     * sets `must_replay`, and keeps the turn for the connection's next transaction. */
+     * sets `must_replay`, and keeps the turn for that. */
     SL_COURSE_REPLAY,
 
     /* No lock takes the turn, so the changes stay in SQLite's page cache, as a private draft. Its
@@ -85,8 +85,8 @@ enum {
     /* Takes the turn for an open transaction, as RESERVED does in SL_COURSE_REPLAY. */
     SL_FCNTL_TAKE_TURN,
 
-    /* Says that the transaction for which the turn was kept has begun, or never will. Until then,
-     * one that begins after it has ended gets the outdated snapshot back. */
+    /* Must follow `must_replay`. Until then each transaction gets the turn that was kept. Settling
+     * gives that up, and then each gets the outdated snapshot back. */
     SL_FCNTL_END_REPLAY,
 };
 

@@ -44,7 +44,7 @@ def test_the_program_runs_again_after_a_conflict_and_after_nothing_else(make_ins
     def sell_while_another_does(db):
         seen.extend(db.execute("select stock from items where name = 'tea'").fetchone())
         if len(seen) == 1:
-            shop["transact"](other, shop["sell_tea"])
+            other.transact(shop["sell_tea"])
         return shop["sell_tea"](db)
 
     def mistake(db):
@@ -56,8 +56,8 @@ def test_the_program_runs_again_after_a_conflict_and_after_nothing_else(make_ins
         contextlib.closing(sealite.connect(tmp_path / "demo/profile.toml")) as other,
     ):
         db.executescript(re.search(r"make run <<'SQL'\n(.*?)^SQL", TEXT, re.DOTALL | re.M)[1])
-        assert shop["transact"](db, sell_while_another_does)
+        assert db.transact(sell_while_another_does)
         with pytest.raises(sealite.OperationalError, match="no_such_column"):
-            shop["transact"](db, mistake)
+            db.transact(mistake)
         assert seen == [20, 19, "mistake"]
         assert db.execute("select stock from items where name = 'tea'").fetchall() == [(18,)]

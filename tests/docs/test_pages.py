@@ -37,6 +37,7 @@ RUNS = {
     "proxy.md": Page(("(1 row)",), left_out=r"^(useradd|cp|\(umask|systemctl) "),
     "shell.md": Page(),
     "tpm.md": Page(("ready on",), demo=False),
+    "transactions.md": Page(("visits 1", "visits 2", "visits 3")),
     "users.md": Page(("select:patients.name", "user revoke", "[(2,)]")),
 }
 ELSEWHERE = {
