@@ -14,10 +14,14 @@ import pytest
 from support import CHECKOUT
 
 STORE = "sqlite-vfs/store"
+AMBIENT = "server/engine/ambient.c"
 GATE = "server/session/gate.c"
+REPLAY = "server/session/replay.c"
 RUNS = 400  # at most: the first failure ends them
 LOST_BLOCK = "was changed or is missing|a node of the page map is unreadable"
-SWALLOWED = "wrong answer|a client was told of a write that was never committed"
+NEEDLESS = "a conflict has no cause|a conflict with an unanchored commit"
+# A failure that is swallowed in a replay looks like an answer that has changed.
+SWALLOWED = f"{NEEDLESS}|wrong answer|a client was told of a write that was never committed"
 
 
 class Defence(NamedTuple):
@@ -208,6 +212,48 @@ DEFENCES = {
         "if (status == SL_IO || (sl_marked() && status != SL_COMMIT_UNKNOWN))",
         "ordinary",
         f"{SWALLOWED}|unanchored",
+    ),
+    "replay's comparison": Defence(
+        REPLAY,
+        "sodium_memcmp(digest, entry.digest, sizeof digest) == 0",
+        "true",
+        "ordinary",
+        "wrong answer: it is not what plain SQLite says in commit order",
+    ),
+    "replay's counts": Defence(
+        REPLAY,
+        "sl_ambient_set_counts(&session->ambient, record->counts);",
+        "",
+        "ordinary",
+        f"wrong answer|{NEEDLESS}",
+    ),
+    "replay's deferral of keys": Defence(
+        REPLAY, "!record->defers_keys ||", "true ||", "ordinary", f"wrong answer|{NEEDLESS}"
+    ),
+    "replay's random values": Defence(
+        AMBIENT, "if (!ambient->occasion)", "if (true)", "ordinary", NEEDLESS
+    ),
+    "replay's time": Defence(AMBIENT, "if (!current)", "if (true)", "ordinary", NEEDLESS),
+    "conflict's wait for the anchor": Defence(
+        REPLAY,
+        "sl_database_settle(&session->own.access);",
+        "",
+        "ordinary",
+        "a client was told of a conflict with an unanchored commit",
+    ),
+    "end of a revoked user's sessions": Defence(
+        "server/admin/entries.c",
+        "next->session->evict(next->old_key_hash);",
+        ";",
+        "ordinary",
+        "a user committed after being revoked",
+    ),
+    "failure of a lost transaction": Defence(
+        "server/session/transaction.c",
+        "transaction->is_lost || is_guard_tripped(session)",
+        "is_guard_tripped(session)",
+        "ordinary",
+        "a transaction lost its writes and did not fail",
     ),
 }
 

@@ -13,7 +13,7 @@ void sim_causes_watch(sim_client *clients, size_t count);
 void sim_causes_begin(sim_client *client);
 
 /* Sets the outcome of an error that has just arrived, or fails the run. */
-void sim_explain_error(const sim_client *client, sim_exchange *exchange);
+void sim_explain_error(sim_client *client, sim_exchange *exchange);
 void sim_explain_loss(const sim_client *client, const sim_exchange *exchange);
 
 /* Checks the status that follows an error, which `before` was the status before. */

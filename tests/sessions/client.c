@@ -41,8 +41,17 @@ static void note_content(const reading *state, const sim_message *message) {
         tell(transaction, message->left_at);
 }
 
+static void note_end(const reading *state, const sim_message *message) {
+    sim_exchange *exchange = current(state);
+    exchange->reply.newest_state = sim_oracle_newest();
+    exchange->reply.left_at = message->left_at;
+}
+
 static void note_answer(reading *state, const sim_message *message) {
     note_content(state, message);
+    note_end(state, message);
+    if (state->client->options.native && sim_is_counted(current(state)->transaction))
+        memcpy(current(state)->reply.counts, state->client->counts, SIM_TEXT_BYTES);
     state->last_answered = current(state);
     state->last_answered_at = message->left_at;
 }
@@ -76,6 +85,7 @@ static void on_error(reading *state, const sim_message *message) {
     state->failed = exchange;
     state->last_answered = NULL;
     sim_get_error(message->body, &exchange->reply);
+    note_end(state, message);
     sim_explain_error(state->client, exchange);
     if (exchange->reply.outcome == SIM_REFUSED)
         note_answer(state, message);
@@ -85,6 +95,8 @@ static void on_parameter(const reading *state, sim_message *message) {
     const char *name = sl_get_string(&message->body);
     const char *value = sl_get_string(&message->body);
     const char *sequence = strrchr(value, ':');
+    if (strcmp(name, "sealite.changes") == 0)
+        (void)snprintf(state->client->counts, SIM_TEXT_BYTES, "%s", value);
     /* A write that has failed counts no changes, and other statements repeat an earlier count. */
     if (strcmp(name, "sealite.changes") == 0 && *value != '0' &&
         current(state)->statement->kind == SIM_CHANGE)
@@ -132,6 +144,9 @@ static void on_message(reading *state, sim_message *message) {
     case 'G':
         load(state);
         break;
+    case 's':
+        note_end(state, message);
+        break;
     case 'C':
         on_complete(state, message);
         break;
@@ -145,7 +160,7 @@ static void on_message(reading *state, sim_message *message) {
         on_ready(state, message);
         break;
     default:
-        SIM_REQUIRE(message->type && strchr("23HKNRTcns", message->type),
+        SIM_REQUIRE(message->type && strchr("23HKNRTcn", message->type),
                     "a message of the unknown type %d", message->type);
     }
 }
@@ -190,6 +205,7 @@ void sim_client_request(sim_client *client, const sim_request *request) {
     reading state = {.client = client, .request = request};
     for (size_t i = 0; i < request->count; i++) {
         const sim_statement *statement = request->exchanges[i]->statement;
+        request->exchanges[i]->beside_cursor = client->cursor != NULL;
         if (sim_may_write(statement) || statement->kind == SIM_COMMIT)
             client->writer = request->exchanges[i]->transaction;
     }
@@ -215,21 +231,23 @@ static bool converse_aside(sim_client *client, const char *about, sl_writer *out
     converse(&(reading){.client = client, .request = &(sim_request){{exchange}, .count = 1}}, out);
     if (exchange->reply.outcome == SIM_REFUSED)
         sim_condemn(exchange->transaction, "an error has no cause");
-    return exchange->reply.outcome != SIM_FAILED;
+    return exchange->reply.outcome != SIM_FAILED && exchange->reply.outcome != SIM_IN_DOUBT &&
+           client->status != SIM_LOST;
 }
 
 void sim_client_connect(sim_client *client) {
     memset(client->prepared, 0, sizeof client->prepared);
-    client->connection = sim_connect(&client->writer);
+    client->connection = sim_connect(client->options.user, &client->writer);
+    (void)snprintf(client->counts, sizeof client->counts, "0 0 0");
     sl_writer out = {0};
     sim_put_startup(&out, client->options);
     (void)converse_aside(client, "the start-up message", &out);
 }
 
-void sim_client_command(sim_client *client, const char *text) {
+bool sim_client_command(sim_client *client, const char *text) {
     sl_writer out = {0};
     sim_put_query(&out, text);
-    (void)converse_aside(client, text, &out);
+    return converse_aside(client, text, &out);
 }
 
 void sim_client_fetch(sim_client *client, bool first, uint32_t rows) {

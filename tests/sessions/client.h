@@ -11,16 +11,22 @@ typedef struct {
     bool guarded; /* guard_transactions */
     bool atomic;  /* atomic_requests */
     bool fresh_reads;
-    bool impatient; /* it waits only a moment for the writer's turn */
+    bool impatient;  /* it waits only a moment for the writer's turn */
+    bool concurrent; /* a plain BEGIN is */
+    bool small_cache;
+    unsigned user; /* 0 for the owner */
 } sim_options;
 
 typedef struct {
     sim_connection *connection;
     sim_options options;
+    bool racing;                       /* it runs little but transactions that can be replayed */
+    bool was_refused_turn;             /* in its transaction, or while its cursor was open */
     uint8_t status;                    /* in the latest ReadyForQuery, or SIM_LOST */
     bool prepared[SIM_STATEMENTS_MAX]; /* which of sim_statements the session has by name */
     sim_transaction *writer;           /* the one that the request at hand may commit, or NULL */
     sim_exchange *cursor;              /* that is open, or NULL */
+    char counts[SIM_TEXT_BYTES];       /* that a native client was last told */
 
     /* SIM_STATUS bits, for causes.c. */
     unsigned excuses;   /* for errors in its transaction or its cursor */
@@ -39,8 +45,9 @@ typedef struct {
 void sim_client_connect(sim_client *client);
 void sim_client_request(sim_client *client, const sim_request *request);
 
-/* For a command whose reply only has to come: a setting, or the definition of a procedure. */
-void sim_client_command(sim_client *client, const char *text);
+/* For a command whose reply only has to come: a setting, or the definition of a procedure.
+ * Returns whether it came, and was no error. */
+bool sim_client_command(sim_client *client, const char *text);
 
 /* The first fetch opens the client's cursor. */
 void sim_client_fetch(sim_client *client, bool first, uint32_t rows);

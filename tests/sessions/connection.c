@@ -3,6 +3,7 @@
 #include "server/admin/admin.h"
 #include "tests/sessions/host.h"
 #include "tests/sessions/scheduler.h"
+#include "tests/sessions/users.h"
 #include "tests/simulator/chance.h"
 #include "tests/simulator/memory.h"
 
@@ -18,6 +19,9 @@ typedef struct {
 
 struct sim_connection {
     sim_task *session;
+    unsigned user;
+    sl_session *running;  /* while an eviction can find it */
+    sim_connection *next; /* among those that are being served */
     sim_transaction *const *writer;
     bool closed; /* by either end */
     stream requests;
@@ -25,6 +29,8 @@ struct sim_connection {
     sl_writer sent;     /* what `requests` points into */
     sl_writer received; /* the latest message's body */
 };
+
+static sim_connection *served;
 
 static bool await_bytes(sim_connection *connection, const stream *from) {
     while (from->unread.left == 0 && !connection->closed)
@@ -70,8 +76,35 @@ static sl_status server_send(void *context, const void *data, size_t size) {
     return SL_OK;
 }
 
-static void evict_nobody(const uint8_t *key_hash) {
-    (void)key_hash;
+/* As the listener does, it closes the connection too. */
+static void evict(const uint8_t *key_hash) {
+    for (sim_connection *each = served; each; each = each->next) {
+        const sl_user *user = &each->running->user;
+        if (key_hash ? memcmp(user->key_hash, key_hash, SL_KEY_HASH_BYTES) == 0 : !user->owner) {
+            sl_session_evict(each->running);
+            hang_up(each);
+        }
+    }
+}
+
+static void run_session(sim_connection *connection, sl_session *session) {
+    connection->running = session;
+    connection->next = served;
+    served = connection;
+    sl_session_run(session);
+    sim_connection **link = &served;
+    while (*link != connection)
+        link = &(*link)->next;
+    *link = connection->next;
+}
+
+static bool identify(sl_session *session, unsigned user) {
+    uint8_t key_hash[SL_KEY_HASH_BYTES];
+    sim_user_key(user, key_hash);
+    const sl_status status = sl_user_find(sl_instance_charter(session->instance), session->store,
+                                          key_hash, &session->user);
+    return status == SL_OK ? session->user.role != SL_ROLE_NOBODY
+                           : sl_fatal_status(session, status);
 }
 
 static void serve(void *context) {
@@ -88,17 +121,14 @@ static void serve(void *context) {
     sl_session session = {
         .wire = &wire,
         .instance = instance,
-        .user = {.name = "owner",
-                 .role = SL_ROLE_OWNER,
-                 .owner = &sl_instance_charter(instance)->owners[0]},
         .store = sl_instance_standing(instance).store,
-        .evict = evict_nobody,
+        .evict = evict,
         .administer = sl_admin_run,
     };
     sl_reader parameters;
     if (sl_wire_receive_startup(&wire, &parameters) == SL_OK &&
-        sl_session_start(&session, parameters))
-        sl_session_run(&session);
+        identify(&session, connection->user) && sl_session_start(&session, parameters))
+        run_session(connection, &session);
     sl_session_end(&session);
     sl_wire_free(&wire);
     sl_meter_stop();
@@ -108,8 +138,9 @@ static void serve(void *context) {
 
 /* --- The client's end --- */
 
-sim_connection *sim_connect(sim_transaction *const *writer) {
-    sim_connection *connection = sim_keep(&(sim_connection){.writer = writer}, sizeof *connection);
+sim_connection *sim_connect(unsigned user, sim_transaction *const *writer) {
+    sim_connection *connection =
+        sim_keep(&(sim_connection){.user = user, .writer = writer}, sizeof *connection);
     connection->session = sim_spawn(serve, connection);
     return connection;
 }

@@ -12,7 +12,7 @@ typedef struct {
 } sim_message;
 
 /* The session's commits are those of whichever transaction `writer` points to at the time. */
-sim_connection *sim_connect(sim_transaction *const *writer);
+sim_connection *sim_connect(unsigned user, sim_transaction *const *writer);
 
 /* Hangs up, and waits for the session to end. */
 void sim_disconnect(sim_connection *connection);

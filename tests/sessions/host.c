@@ -178,6 +178,8 @@ sl_status wrap_sl_txn_commit(sl_txn *txn, uint64_t *sequence) {
     if (thread_writer &&
         (host.charter.oblivious ? in_oblivious_commit : database_version(txn) != before))
         sim_oracle_commit(*thread_writer, *sequence);
+    else if (thread_writer && *thread_writer && (*thread_writer)->revokes)
+        sim_oracle_revoke((*thread_writer)->revokes, *sequence);
     return SL_OK;
 }
 

@@ -27,9 +27,9 @@ void sim_put_startup(sl_writer *out, sim_options options) {
     (void)snprintf(text, sizeof text,
                    "-c sealite.native=%d -c sealite.guard_transactions=%d "
                    "-c sealite.atomic_requests=%d -c sealite.fresh_reads=%d "
-                   "-c sealite.busy_timeout_ms=%d",
+                   "-c sealite.concurrent=%d -c sealite.busy_timeout_ms=%d",
                    options.native, options.guarded, options.atomic, options.fresh_reads,
-                   options.impatient ? 3 : 30000);
+                   options.concurrent, options.impatient ? 3 : 30000);
     const size_t start = begin(out, 0);
     sl_put_string(out, "options");
     sl_put_string(out, text);

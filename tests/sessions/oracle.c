@@ -1,5 +1,6 @@
 #include "tests/sessions/oracle.h"
 
+#include "tests/sessions/conflicts.h"
 #include "tests/sessions/host.h"
 #include "tests/sessions/plain.h"
 #include "tests/simulator/chance.h"
@@ -21,9 +22,13 @@ typedef struct {
 static state history[STATES_MAX];
 static size_t newest;
 static size_t known;
+static unsigned revoked_users; /* a bit for each */
+static uint64_t latest_revocation;
 
 void sim_oracle_start(void) {
     newest = known = 0;
+    revoked_users = 0;
+    latest_revocation = 0;
     history[0] = (state){.db = sim_plain_copy(NULL)};
 }
 
@@ -40,6 +45,24 @@ size_t sim_oracle_newest(void) {
     return newest;
 }
 
+const sim_transaction *sim_oracle_maker(size_t index) {
+    return history[index].transaction;
+}
+
+uint64_t sim_oracle_sequence(size_t index) {
+    return history[index].sequence;
+}
+
+uint64_t sim_oracle_latest_revocation(void) {
+    return latest_revocation;
+}
+
+void sim_oracle_revoke(unsigned user, uint64_t sequence) {
+    latest_revocation = sequence;
+    revoked_users |= 1U << user;
+    sim_tally("revocations");
+}
+
 void sim_condemn(const sim_transaction *transaction, const char *verdict) {
     sim_print_transaction(transaction);
     (void)fflush(stdout);
@@ -50,6 +73,8 @@ void sim_oracle_commit(sim_transaction *transaction, uint64_t sequence) {
     SIM_REQUIRE(transaction, "a request that cannot write made a commit");
     if (transaction->state != 0)
         sim_condemn(transaction, "a transaction committed twice");
+    if (revoked_users >> transaction->user & 1)
+        sim_condemn(transaction, "a user committed after being revoked");
     SIM_REQUIRE(newest + 1 < STATES_MAX, "the history is too long");
     if (history[newest].sequence > sim_host_anchored())
         sim_tally("commits on an unanchored commit");
@@ -60,18 +85,15 @@ void sim_oracle_commit(sim_transaction *transaction, uint64_t sequence) {
 
 /* --- Replaying a transaction --- */
 
-static bool is_answered(const sim_reply *reply) {
-    return reply->outcome == SIM_DONE || reply->outcome == SIM_REFUSED;
-}
-
-static bool is_counted(sim_kind kind) {
+static bool has_count(sim_kind kind) {
     return kind == SIM_CHANGE || kind == SIM_COPY_IN || kind == SIM_COPY_OUT;
 }
 
 /* Rows that come before an error must be the first rows of the right answer. */
 static bool agrees(const sim_exchange *exchange, const sim_reply *right) {
     const sim_reply *told = &exchange->reply;
-    if (told->rows > right->rows || told->digest != right->digest)
+    if (told->rows > right->rows || told->digest != right->digest ||
+        (*told->counts && strcmp(told->counts, right->counts) != 0))
         return false;
     if (told->outcome == SIM_REFUSED) /* COPY adds the line's number */
         return right->outcome == SIM_REFUSED &&
@@ -79,13 +101,13 @@ static bool agrees(const sim_exchange *exchange, const sim_reply *right) {
     if (told->outcome != SIM_DONE || exchange->statement->kind == SIM_ROLLBACK)
         return true;
     return right->outcome == SIM_DONE && told->rows == right->rows &&
-           (told->count == right->count || !is_counted(exchange->statement->kind));
+           (told->count == right->count || !has_count(exchange->statement->kind));
 }
 
 /* A statement that failed has no effect. But in the request that made a commit every statement has
  * run, whatever its client heard afterwards. */
 static bool has_run(const sim_transaction *transaction, size_t index) {
-    return is_answered(&transaction->exchanges[index]->reply) ||
+    return sim_is_answered(&transaction->exchanges[index]->reply) ||
            (transaction->state != 0 && index >= transaction->sent_from);
 }
 
@@ -94,9 +116,10 @@ static bool has_run(const sim_transaction *transaction, size_t index) {
 static bool precedes_snapshot(const sim_transaction *transaction, size_t index) {
     for (size_t i = 0; i < index; i++) {
         const sim_exchange *earlier = transaction->exchanges[i];
-        if (earlier->reply.outcome == SIM_DONE && earlier->statement != &sim_begin &&
-            earlier->statement->kind != SIM_SAVEPOINT &&
-            earlier->statement->kind != SIM_ROLLBACK_TO)
+        const sim_kind kind = earlier->statement->kind;
+        if (earlier->reply.outcome == SIM_DONE && kind != SIM_SAVEPOINT &&
+            kind != SIM_ROLLBACK_TO &&
+            (kind != SIM_BEGIN || earlier->statement == &sim_begin_immediate))
             return false;
     }
     const sim_reply *reply = &transaction->exchanges[index]->reply;
@@ -104,20 +127,32 @@ static bool precedes_snapshot(const sim_transaction *transaction, size_t index) 
            strncmp(reply->sqlstate, "42P0", 4) == 0;
 }
 
+static bool check(const sim_exchange *exchange, sim_reply right, bool explain) {
+    const bool agreed = agrees(exchange, &right);
+    if (explain && !agreed)
+        printf("  %s\n    was told '%s', but plain SQLite has '%s', %" PRIu64
+               " rows, count %" PRId64 " [%s] %s\n",
+               exchange->statement->sql, exchange->reply.value, right.value, right.rows,
+               right.count, right.counts, right.message);
+    return agreed;
+}
+
 /* Returns whether every reply was right. With `explain` it prints what is wrong. */
 static bool replay(sqlite3 *db, const sim_transaction *transaction, bool explain) {
     bool right = true;
+    sim_plain_surround(db, &transaction->surroundings);
     for (size_t i = 0; i < transaction->count; i++) {
         const sim_exchange *exchange = transaction->exchanges[i];
         const bool ran = has_run(transaction, i);
         if ((!ran && exchange->reply.rows == 0) || precedes_snapshot(transaction, i))
             continue;
-        const sim_reply reply = (ran ? sim_plain_run : sim_plain_try)(db, exchange);
-        right &= agrees(exchange, &reply);
-        if (explain && !agrees(exchange, &reply))
-            printf("  statement %zu differs: plain SQLite has %" PRIu64 " rows, count %" PRId64
-                   " %s\n",
-                   i + 1, reply.rows, reply.count, reply.message);
+        right &= check(exchange, (ran ? sim_plain_run : sim_plain_try)(db, exchange), explain);
+    }
+    const sim_exchange *afterwards = transaction->afterwards;
+    if (afterwards) {
+        if (!sqlite3_get_autocommit(db)) /* an error has ended it */
+            (void)sim_plain_run(db, &(sim_exchange){.statement = &sim_rollback});
+        right &= check(afterwards, sim_plain_run(db, afterwards), explain);
     }
     return right;
 }
@@ -132,6 +167,13 @@ static sqlite3 *database_at(size_t index) {
             sim_condemn(at->transaction, "a transaction committed before its end");
     }
     return at->db;
+}
+
+bool sim_oracle_answers_fit(const sim_transaction *transaction, size_t index) {
+    sqlite3 *db = sim_plain_copy(database_at(index));
+    const bool fit = replay(db, transaction, false);
+    sqlite3_close(db);
+    return fit;
 }
 
 /* --- Verdicts --- */
@@ -242,7 +284,7 @@ static void tally_answers(const sim_transaction *transaction) {
     for (size_t i = 0; i < transaction->count; i++) {
         const sim_exchange *exchange = transaction->exchanges[i];
         const sim_statement *statement = exchange->statement;
-        if (exchange->reply.outcome != SIM_DONE)
+        if (exchange->reply.outcome != SIM_DONE || exchange->transaction != transaction)
             continue;
         sim_tally("answers checked");
         if (statement->tally)
@@ -256,17 +298,23 @@ static void tally_answers(const sim_transaction *transaction) {
 }
 
 void sim_oracle_judge(const sim_transaction *transaction) {
-    for (size_t i = 0; i < transaction->count; i++)
+    for (size_t i = 0; i < transaction->count; i++) {
+        sim_exchange apart = *transaction->exchanges[i];
+        *apart.reply.counts = '\0';
         if (precedes_snapshot(transaction, i))
-            judge_uncommitted(&(sim_transaction){.exchanges = {transaction->exchanges[i]},
+            judge_uncommitted(&(sim_transaction){.exchanges = {&apart},
                                                  .count = 1,
                                                  .oldest_state = transaction->oldest_state,
                                                  .told_at = SIM_UNTOLD});
+    }
     if (transaction->state != 0)
         judge_committed(transaction);
     else
         judge_uncommitted(transaction);
     check_denials(sim_host_anchored());
+    const size_t cause = sim_judge_conflict(transaction);
+    known = SL_MAX(known, cause);
+    sim_tally_replays(transaction);
     tally_answers(transaction);
 }
 

@@ -18,6 +18,17 @@ size_t sim_oracle_newest(void);
 /* The store has taken the commit, which is not anchored yet. Calls no SQLite. */
 void sim_oracle_commit(sim_transaction *transaction, uint64_t sequence);
 
+/* Likewise for the commit of a revocation, after which that user must commit nothing. */
+void sim_oracle_revoke(unsigned user, uint64_t sequence);
+uint64_t sim_oracle_latest_revocation(void);
+
+/* The transaction that made a state, and the sequence of its commit. */
+const sim_transaction *sim_oracle_maker(size_t index);
+uint64_t sim_oracle_sequence(size_t index);
+
+/* Whether plain SQLite gives all of the transaction's answers in that state. */
+bool sim_oracle_answers_fit(const sim_transaction *transaction, size_t index);
+
 /* For a transaction that has ended, or whose connection has. */
 void sim_oracle_judge(const sim_transaction *transaction);
 

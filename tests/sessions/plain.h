@@ -8,6 +8,9 @@
 /* An empty database if `original` is NULL. */
 sqlite3 *sim_plain_copy(sqlite3 *original);
 
+/* Gives a new copy what the session had as its transaction began. */
+void sim_plain_surround(sqlite3 *db, const sim_surroundings *surroundings);
+
 /* The reply counts every row, but its digest covers no more rows than the client got. */
 sim_reply sim_plain_run(sqlite3 *db, const sim_exchange *exchange);
 

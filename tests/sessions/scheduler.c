@@ -1,6 +1,7 @@
 #include "tests/sessions/scheduler.h"
 
 #include "common/bytes.h"
+#include "sqlite-vfs/vfs/vfs.h"
 #include "tests/sessions/wrap.h"
 #include "tests/simulator/chance.h"
 
@@ -12,6 +13,7 @@
 #define TASKS_MAX 16
 #define NEVER UINT64_MAX
 #define SECOND_US UINT64_C(1000000)
+#define YEAR_2000_JULIAN_MS INT64_C(211813444800000)
 #define PATIENCE_US (3600 * SECOND_US) /* a run that lasts longer is going round in circles */
 
 struct sim_task {
@@ -125,6 +127,7 @@ void sim_join(sim_task *task) {
 /* --- The product's own waits, and its clock --- */
 
 SIM_WRAP(clock_gettime);
+SIM_WRAP(sl_vfs_init);
 SIM_WRAP(pthread_mutex_lock);
 SIM_WRAP(pthread_cond_wait);
 SIM_WRAP(pthread_cond_timedwait);
@@ -135,6 +138,19 @@ int wrap_clock_gettime(clockid_t clock, struct timespec *out) {
     (void)clock;
     *out = (struct timespec){(time_t)(now_us / SECOND_US), (long)(now_us % SECOND_US * 1000)};
     return 0;
+}
+
+static int tell_time(sqlite3_vfs *vfs, sqlite3_int64 *julian_ms) {
+    (void)vfs;
+    *julian_ms = YEAR_2000_JULIAN_MS + (sqlite3_int64)(now_us / 1000);
+    return SQLITE_OK;
+}
+
+/* The linker cannot redirect SQLite's own look at the clock, which is in a shared library. */
+sl_status wrap_sl_vfs_init(sl_vfs *vfs, const char *name) {
+    SL_TRY(real_sl_vfs_init(vfs, name));
+    vfs->base.xCurrentTimeInt64 = tell_time;
+    return SL_OK;
 }
 
 int wrap_pthread_mutex_lock(pthread_mutex_t *mutex) {

@@ -64,10 +64,39 @@ IN_ORDINARY = [
     "writes torn",
 ]
 
+# The oblivious mode runs one transaction at a time.
+OF_REPLAYS = [
+    "conflicts: not repeatable",
+    "conflicts: the schema changed",
+    "drafts carried on",
+    "drafts that outgrew their cache",
+    "replayed: COPY TO",
+    "replayed: FTS5",
+    "replayed: ROLLBACK TO",
+    "replayed: blind CALL",
+    "replayed: blind updates",
+    "replayed: chance and time, stored",
+    "replayed: chance and time, told",
+    "replayed: counts, stored",
+    "replayed: counts, told",
+    "replayed: cursor",
+    "replayed: defer_foreign_keys",
+    "replayed: deferred keys",
+    "replayed: failed statements",
+    "replayed: new rowids",
+    "replayed: temporary tables",
+    "replayed: triggers",
+    "replays that failed, concurrent",
+    "replays that failed, default",
+    "replays that passed, concurrent",
+    "replays that passed, default",
+    "transactions ended by a revocation",
+]
+
 
 @pytest.mark.parametrize(
     ("mode", "runs", "wanted"),
-    [("ordinary", 80, IN_BOTH + IN_ORDINARY), ("oblivious", 25, IN_BOTH)],
+    [("ordinary", 80, IN_BOTH + IN_ORDINARY + OF_REPLAYS), ("oblivious", 25, IN_BOTH)],
     ids=["ordinary", "oblivious"],
 )
 def test_optimised_build(mode, runs, wanted):
