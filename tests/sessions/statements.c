@@ -166,11 +166,12 @@ const sim_statement sim_statements[] = {
     {2, SIM_CHANGE, .sql = "DELETE FROM parents WHERE id = $1 % 3", .calm = true,
      .needs = SIM_IN_STEPS},
 
-    /* A temporary table, which takes from the database and gives to it. */
+    /* A temporary table, which takes from the database and gives to it. A query of a new rowid in
+       it cannot be replayed, and takes no turn either. */
     {10, SIM_CHANGE, .sql = "UPDATE scratch SET n = n + $1 + " TICK, .tally = "temporary tables",
      .calm = true, .needs = SIM_WITH_SCRATCH},
     {2, SIM_CHANGE, .sql = "INSERT INTO scratch SELECT n FROM totals WHERE id = $1 % 4",
-     .tally = "temporary tables", .calm = true, .needs = SIM_WITH_SCRATCH},
+     .tally = "temporary tables", .calm = true, .needs = SIM_WITH_SCRATCH, .unrepeatable = true},
     {2, SIM_QUERY, .sql = "SELECT n FROM scratch, clock", .calm = true, .needs = SIM_WITH_SCRATCH},
     {3, SIM_CHANGE, .sql = "UPDATE totals SET n = (SELECT sum(n) FROM scratch) WHERE id = $1 % 4",
      .calm = true, .needs = SIM_WITH_SCRATCH},
@@ -210,6 +211,8 @@ _Static_assert(SL_COUNT(sim_statements) <= SIM_STATEMENTS_MAX, "a client can pre
 const sim_statement sim_cursor_query = {.sql = "SELECT id, n, pad FROM archive", .tally = "cursor"};
 const sim_statement sim_counts_query = {.sql = "SELECT " SIM_COUNTS};
 const sim_statement sim_scratch_query = {.sql = "SELECT n FROM scratch"};
+const sim_statement sim_greedy_change = {.kind = SIM_CHANGE,
+                                         .sql = "UPDATE totals SET n = n + 1 RETURNING *"};
 const sim_statement sim_begin = {.kind = SIM_BEGIN, .sql = "BEGIN"};
 const sim_statement sim_begin_immediate = {.kind = SIM_BEGIN, .sql = "BEGIN IMMEDIATE"};
 const sim_statement sim_begin_concurrent = {

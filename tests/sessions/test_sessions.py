@@ -90,6 +90,7 @@ OF_REPLAYS = [
     "replays that failed, default",
     "replays that passed, concurrent",
     "replays that passed, default",
+    "transactions after three conflicts",
     "transactions ended by a revocation",
 ]
 

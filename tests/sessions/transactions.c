@@ -3,12 +3,14 @@
 #include "tests/sessions/conflicts.h"
 #include "tests/sessions/oracle.h"
 #include "tests/sessions/requests.h"
+#include "tests/sessions/scheduler.h"
 #include "tests/simulator/chance.h"
 #include "tests/simulator/tally.h"
 
 #include <string.h>
 
 #define ATTEMPTS_TO_END 4
+#define GREEDY_PAUSE_US 30000
 #define CONFLICTS_IN_A_ROW_MAX 3
 
 static bool is_inside(const sim_client *client) {
@@ -76,7 +78,7 @@ static bool surround(sim_client *client, sim_surroundings *surroundings) {
     return !surroundings->defers_keys || sim_client_command(client, SIM_DEFER_KEYS);
 }
 
-static void begin_transaction(sim_client *client, sim_transaction *transaction) {
+static void begin_transaction(sim_client *client, sim_transaction *transaction, bool concurrently) {
     static const sim_statement *const ways[] = {&sim_begin,
                                                 &sim_begin,
                                                 &sim_begin,
@@ -87,7 +89,7 @@ static void begin_transaction(sim_client *client, sim_transaction *transaction) 
                                                 &sim_begin_immediate,
                                                 &sim_begin_by_savepoint};
     const sim_statement *begin =
-        client->racing && sim_one_in(2) ? &sim_begin_concurrent : ways[sim_below(SL_COUNT(ways))];
+        concurrently ? &sim_begin_concurrent : ways[sim_below(SL_COUNT(ways))];
     sim_surroundings *surroundings = &transaction->surroundings;
     transaction->concurrent =
         begin == &sim_begin_concurrent || (begin == &sim_begin && client->options.concurrent);
@@ -108,8 +110,8 @@ static void look_back(sim_client *client, sim_transaction *transaction) {
         transaction->afterwards = ask_session(client, &sim_counts_query);
 }
 
-/* Returns NULL if a fault kept it from beginning. */
-static const sim_transaction *run_transaction(sim_client *client) {
+/* A greedy one invites a conflict. Returns NULL if a fault kept it from beginning. */
+static const sim_transaction *run_transaction(sim_client *client, bool greedy) {
     sim_surroundings surroundings = {0};
     if (!client->cursor && !surround(client, &surroundings)) {
         sim_client_disconnect(client);
@@ -117,15 +119,18 @@ static const sim_transaction *run_transaction(sim_client *client) {
     }
     sim_transaction *transaction = sim_next_transaction(client);
     transaction->surroundings = surroundings;
-    begin_transaction(client, transaction);
+    begin_transaction(client, transaction, greedy || (client->racing && sim_one_in(2)));
     const unsigned demanded =
         SIM_IN_TRANSACTION | (sim_one_in(client->racing ? 6 : 2) ? SIM_ANY : SIM_CALM);
     /* In the default mode only what comes before the first write is replayed. */
     if (is_inside(client) && !transaction->concurrent && sim_one_in(2))
         run_statements(client, transaction, demanded | SIM_READING, 1);
     unsigned savepoints = 0;
-    for (uint64_t left = 1 + sim_below(6); left > 0 && is_inside(client); left--)
+    for (uint64_t left = 1 + sim_below(greedy ? 2 : 6); left > 0 && is_inside(client); left--)
         continue_transaction(client, transaction, demanded, &savepoints);
+    if (greedy && client->status == 'T' &&
+        sim_submit_one(client, transaction, &sim_greedy_change) == SIM_DONE)
+        sim_sleep(GREEDY_PAUSE_US);
     end_transaction(client, transaction);
     look_back(client, transaction);
     sim_oracle_judge(transaction);
@@ -140,7 +145,8 @@ static const sim_transaction *run_transaction(sim_client *client) {
 void sim_run_transaction(sim_client *client) {
     for (unsigned conflicts = 0; client->status == 'I'; conflicts++) {
         const bool pinned = client->cursor != NULL;
-        const sim_transaction *transaction = run_transaction(client);
+        const sim_transaction *transaction =
+            run_transaction(client, client->racing && conflicts > 0);
         if (transaction && !pinned && conflicts == CONFLICTS_IN_A_ROW_MAX)
             sim_tally("transactions after three conflicts");
         if (!transaction || pinned || sim_first_conflict(transaction) == transaction->count)
