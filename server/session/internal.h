@@ -146,6 +146,11 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
 void sl_record_close_entry(sl_session *session);
 sl_portal *sl_record_cursor(const sl_session *session);
 
+/* fairness.c: call these as the client's transaction begins, conflicts and ends. */
+void sl_fairness_begin(sl_session *session, bool concurrent);
+void sl_fairness_conflict(sl_session *session);
+void sl_fairness_end(sl_session *session, bool committed_writes);
+
 /* replay.c */
 typedef enum {
     SL_TURN_REFUSED,  /* which has left an error */

@@ -49,7 +49,7 @@ static bool discard_all(sl_session *session, const sl_portal *running) {
         sl_statement_close(session, sl_names_first(&session->statements));
     sl_drop_procedures(session);
     sl_drop_replays(session);
-    session->transaction = (sl_transaction){.conflicts = session->transaction.conflicts};
+    session->transaction = (sl_transaction){0};
     session->variables.pending = session->variables.initial;
     sl_lapse_variables(session, true);
     const sl_status status = sl_session_reopen(session);

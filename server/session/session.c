@@ -211,6 +211,7 @@ void sl_session_end(sl_session *session) {
     sl_drop_procedures(session);
     sl_drop_replays(session);
     sl_record_drop(session);
+    sl_fairness_end(session, false);
     sl_wipe(&session->recorder, sizeof session->recorder);
     sl_wipe(session->ambient.key, sizeof session->ambient.key);
     sqlite3_close(session->own.db);

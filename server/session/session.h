@@ -75,6 +75,7 @@ typedef struct sl_session {
     sl_vfs_hint first_hint; /* of `own`, before any pragma */
     sl_variables variables;
     sl_transaction transaction;
+    sl_fairness fairness;
     sl_ambient ambient; /* of `own` */
     sl_record record;
     sl_recorder recorder;

@@ -5,7 +5,6 @@
 #include <assert.h>
 
 #define UNIT "sealite_unit"
-#define CONFLICTS_MAX 3 /* in a row, after which a session takes the turn first */
 #define TO(state) (1U << SL_TX_##state)
 
 static void move(sl_session *session, sl_tx_state next) {
@@ -24,20 +23,19 @@ static void move(sl_session *session, sl_tx_state next) {
     if (next == SL_TX_NONE)
         sl_lapse_variables(session, transaction->state != SL_TX_FAILED && !session->error.code &&
                                         transaction->kind != SL_COMMAND_ROLLBACK);
+    const bool was_open = transaction->state != SL_TX_ALONE && transaction->state != SL_TX_NONE;
     transaction->state = next;
     if (next != SL_TX_NONE)
         return;
-    *transaction = (sl_transaction){.kind = transaction->kind, .conflicts = transaction->conflicts};
+    transaction->has_spare_savepoint = transaction->is_lost = false;
     sl_record_drop(session);
+    sl_fairness_end(session, was_open && sl_commits_of(session) != session->outbox.commits);
 }
 
 /* Call it before SQLite begins the client's transaction. */
-static void prepare_to_begin(sl_session *session) {
-    sl_transaction *transaction = &session->transaction;
-    transaction->eager = transaction->conflicts >= CONFLICTS_MAX;
-    if (transaction->eager)
-        transaction->conflicts = 0;
-    else
+static void prepare_to_begin(sl_session *session, bool concurrent) {
+    sl_fairness_begin(session, concurrent);
+    if (!session->fairness.eager)
         sl_record_begin(session);
 }
 
@@ -135,9 +133,8 @@ static bool may_be_torn(const sl_session *session) {
 void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
     assert(transaction->state != SL_TX_ALONE);
-    const bool conflicts = session->error.code == SQLITE_BUSY_SNAPSHOT;
-    transaction->conflicts += conflicts && !transaction->has_conflicted;
-    transaction->has_conflicted |= conflicts && transaction->state != SL_TX_NONE;
+    if (session->error.code == SQLITE_BUSY_SNAPSHOT)
+        sl_fairness_conflict(session);
     session->record.spoilt |= session->error.by_host;
     /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
     if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
@@ -184,7 +181,7 @@ bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
 
 bool sl_begin_implicit(sl_session *session) {
     move(session, SL_TX_IMPLICIT);
-    prepare_to_begin(session);
+    prepare_to_begin(session, false);
     return sl_run_own(session, &session->own, "BEGIN");
 }
 
@@ -274,9 +271,10 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return false;
     const bool begins = session->transaction.state == SL_TX_NONE &&
                         (kind == SL_COMMAND_BEGIN || kind == SL_COMMAND_SAVEPOINT);
-    const bool commits = kind == SL_COMMAND_COMMIT && has_written(session);
+    const bool concurrent =
+        begins && kind == SL_COMMAND_BEGIN && (portal->command.concurrent || session->concurrent);
     if (begins)
-        prepare_to_begin(session);
+        prepare_to_begin(session, concurrent);
     if (alone)
         move(session, SL_TX_ALONE);
     sl_unit unit;
@@ -293,11 +291,8 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     done = sl_end_statement(session) && done;
     if (done)
         follow(session);
-    if (done && begins && kind == SL_COMMAND_BEGIN &&
-        (portal->command.concurrent || session->concurrent))
+    if (done && concurrent)
         sl_record_draft(session);
-    if (done && commits)
-        session->transaction.conflicts = 0;
     return done && sl_complete(session, portal, code);
 }
 

@@ -29,8 +29,14 @@ typedef struct {
     sl_tx_state state;
     sl_command_kind kind;     /* of the statement that is being compiled, bound or run */
     bool has_spare_savepoint; /* the latest write was a unit, which has yet to be released */
-    bool has_conflicted;      /* and has been counted in `conflicts` */
     bool is_lost;             /* it could not take the turn, and SQLite has rolled it back */
-    bool eager;               /* it takes the turn before it reads, so that it cannot conflict */
-    unsigned conflicts;       /* of the session's transactions, in a row */
 } sl_transaction;
+
+typedef struct {
+    unsigned conflicts; /* in a row; from the limit on, the eager transactions count too */
+
+    /* Of the present transaction. */
+    bool concurrent;
+    bool eager; /* it takes the turn before it reads */
+    bool has_conflicted;
+} sl_fairness;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define GATHER_MS 5 /* the most that a commit waits for others to join it */
+#define GATHER_US 5000 /* the most that a commit waits for others to join it */
 
 static sl_status halted_error(const sl_store *store) {
     if (store->halted == SL_SUPERSEDED)
@@ -101,7 +101,7 @@ static bool may_grow(sl_store *store) {
 static void gather(sl_store *store, uint64_t sequence) {
     if (store->synced->tip.sequence >= sequence || !may_grow(store))
         return;
-    const struct timespec deadline = sl_deadline(GATHER_MS);
+    const struct timespec deadline = sl_deadline(GATHER_US);
     while (pthread_cond_timedwait(&store->swap_ended, &store->mutex, &deadline) == 0 &&
            store->synced->tip.sequence < sequence && may_grow(store)) {
     }

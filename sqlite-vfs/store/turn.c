@@ -5,6 +5,8 @@
 #include <assert.h>
 
 #define CANCEL_CHECK_MS 100
+#define PAUSE_MAX_US 100000
+#define SECOND_US 1000000
 
 struct sl_waiter {
     sl_waiter *next;
@@ -27,7 +29,14 @@ static void enter(sl_turn *turn, sl_waiter *self) {
     *link = self;
 }
 
+static uint64_t now_us(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * SECOND_US + (uint64_t)now.tv_nsec / 1000;
+}
+
 static void hand_to(sl_turn *turn, sl_patience patience) {
+    turn->since_us = patience.yields ? now_us() : 0;
     turn->taken = true;
     turn->group = patience.group;
     turn->stats.holder = patience.cancelled;
@@ -40,19 +49,40 @@ static sl_waiter **link_to(sl_turn *turn, const sl_waiter *waiter) {
     return link;
 }
 
-struct timespec sl_deadline(uint32_t milliseconds) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    const long nanoseconds = deadline.tv_nsec + (long)milliseconds * 1000000;
-    deadline.tv_sec += nanoseconds / 1000000000;
-    deadline.tv_nsec = nanoseconds % 1000000000;
-    return deadline;
+struct timespec sl_deadline(uint64_t microseconds) {
+    const uint64_t at_us = now_us() + microseconds;
+    return (struct timespec){(time_t)(at_us / SECOND_US), (long)(at_us % SECOND_US * 1000)};
+}
+
+/* Handed over directly, so that no newcomer slips in before the waiter wakes. */
+static void hand_on(sl_turn *turn) {
+    sl_waiter *next = turn->pauser ? NULL : turn->queue;
+    for (sl_waiter *other = turn->queue; turn->pauser && other; other = other->next)
+        if (!other->patience.yields && (!next || other->patience.rank > next->patience.rank))
+            next = other;
+    turn->taken = next != NULL;
+    turn->stats.holder = next ? next->patience.cancelled : NULL;
+    if (!next)
+        return;
+    next->granted = true;
+    turn->round = turn->queue->round;
+    turn->stats.waiting -= turn->stats.holder != NULL;
+    pthread_cond_signal(&next->wake);
 }
 
 static void wait_for(sl_turn *turn, sl_waiter *self, uint32_t milliseconds) {
-    const struct timespec deadline = sl_deadline(milliseconds);
-    while (!self->granted && pthread_cond_timedwait(&self->wake, &turn->mutex, &deadline) == 0) {
+    struct timespec deadline = sl_deadline(UINT64_C(1000) * milliseconds);
+    while (!self->granted && turn->pauser != self &&
+           pthread_cond_timedwait(&self->wake, &turn->mutex, &deadline) == 0) {
     }
+    if (turn->pauser != self)
+        return;
+    deadline = sl_deadline(turn->pause_us);
+    while (pthread_cond_timedwait(&self->wake, &turn->mutex, &deadline) == 0) {
+    }
+    turn->pauser = NULL;
+    if (!turn->taken)
+        hand_on(turn);
 }
 
 static bool queue_up(sl_turn *turn, sl_patience patience) {
@@ -76,7 +106,8 @@ static bool queue_up(sl_turn *turn, sl_patience patience) {
 
 sl_status sl_turn_take(sl_turn *turn, sl_patience patience) {
     pthread_mutex_lock(&turn->mutex);
-    const bool granted = !turn->taken || queue_up(turn, patience);
+    const bool granted =
+        (!turn->taken && !(turn->pauser && patience.yields)) || queue_up(turn, patience);
     if (granted)
         hand_to(turn, patience);
     pthread_mutex_unlock(&turn->mutex);
@@ -87,16 +118,13 @@ void sl_turn_give(sl_turn *turn) {
     pthread_mutex_lock(&turn->mutex);
     assert(turn->taken);
     turn->stats.tenure++;
-    turn->stats.holder = turn->queue ? turn->queue->patience.cancelled : NULL;
-    if (turn->queue) {
-        /* Handed over directly, so that no newcomer slips in before the waiter wakes. */
-        turn->queue->granted = true;
-        turn->round = turn->queue->round;
-        turn->stats.waiting -= turn->stats.holder != NULL;
-        pthread_cond_signal(&turn->queue->wake);
-    } else {
-        turn->taken = false;
+    for (sl_waiter *next = turn->queue; turn->since_us && next && !turn->pauser; next = next->next)
+        turn->pauser = next->patience.yields ? next : NULL;
+    if (turn->since_us && turn->pauser) {
+        turn->pause_us = SL_MIN((now_us() - turn->since_us) / 4, PAUSE_MAX_US);
+        pthread_cond_signal(&turn->pauser->wake);
     }
+    hand_on(turn);
     pthread_mutex_unlock(&turn->mutex);
 }
 

@@ -1,5 +1,9 @@
 /* The one writer's turn. Groups of writers take it in rotation, so that none can crowd out the
- * others, and within a group it goes first come, first served. */
+ * others, and within a group it goes first come, first served.
+ *
+ * A writer that yields keeps the turn for long, while others prepare short commits beside it. Those
+ * would go stale behind a row of such writers. So between two there is a pause, of a quarter of the
+ * first one's time, in which only the others get the turn, by rank. */
 #pragma once
 
 #include "common/status.h"
@@ -15,6 +19,8 @@ typedef struct {
     uint32_t timeout_ms;
     const atomic_bool *cancelled; /* NULL for work that no client waits for */
     const void *group;
+    bool yields;
+    unsigned rank;
 } sl_patience;
 
 typedef struct sl_waiter sl_waiter;
@@ -33,6 +39,9 @@ typedef struct {
     const void *group; /* the holder's */
     uint64_t round;    /* likewise */
     sl_waiter *queue;  /* by round */
+    uint64_t since_us; /* when the holder got it, if that yields; or else 0 */
+    sl_waiter *pauser; /* the next that yields, during a pause */
+    uint64_t pause_us;
     sl_turn_stats stats;
 } sl_turn;
 
@@ -42,4 +51,4 @@ void sl_turn_give(sl_turn *turn);
 sl_turn_stats sl_turn_look(sl_turn *turn);
 
 /* That long from now, for pthread_cond_timedwait. */
-struct timespec sl_deadline(uint32_t milliseconds);
+struct timespec sl_deadline(uint64_t microseconds);
