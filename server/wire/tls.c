@@ -5,6 +5,7 @@
 #include "common/tls_library.h"
 
 #include <errno.h>
+#include <mbedtls/chachapoly.h>
 #include <mbedtls/net_sockets.h>
 #include <poll.h>
 #include <sodium.h>
@@ -14,6 +15,12 @@
 #include <unistd.h>
 
 #define LAST_RECORD_BYTES 8192
+
+#ifndef MBEDTLS_PRIVATE /* before version 3 */
+#define MBEDTLS_PRIVATE(member) member
+#endif
+
+#define KEY_WORD 4 /* of the state, by RFC 8439; with any other no handshake would end */
 
 struct sl_tls {
     int fd;
@@ -32,7 +39,22 @@ struct sl_tls {
     uint8_t unsent[2 * (MBEDTLS_SSL_OUT_CONTENT_LEN + 512)];
 };
 
-/* mbedTLS's ChaCha20 is faster than its AES-GCM. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the key's words are its bytes");
+
+/* Seals TLS records with libsodium, by taking the place of one function of mbedTLS. Its own is five
+ * times as slow, which is a fifth of the cost of a query. A library that was linked so that nothing
+ * can take that place keeps its own. */
+__attribute__((visibility("default"))) int
+mbedtls_chachapoly_encrypt_and_tag(mbedtls_chachapoly_context *ctx, size_t length,
+                                   const unsigned char nonce[12], const unsigned char *aad,
+                                   size_t aad_len, const unsigned char *input,
+                                   unsigned char *output, unsigned char tag[16]) {
+    const uint32_t *key = ctx->MBEDTLS_PRIVATE(chacha20_ctx).MBEDTLS_PRIVATE(state) + KEY_WORD;
+    return crypto_aead_chacha20poly1305_ietf_encrypt_detached(
+        output, tag, NULL, input, length, aad, aad_len, NULL, nonce, (const uint8_t *)key);
+}
+
+/* ChaCha20 is faster than mbedTLS's AES-GCM, in either library. */
 static const int cipher_suites[] = {
 #ifdef SL_WITH_TLS13
     MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256,
