@@ -1,9 +1,15 @@
-/* Keeps a session from starving: after some conflicts in a row, its next transaction is eager. That
- * takes the turn before it reads, and so cannot conflict. */
+/* How a session shares the writer's turn with others.
+ *
+ * None starves: after some conflicts in a row, its next transaction is eager. That takes the turn
+ * before it reads, and so cannot conflict. */
 #include "server/session/internal.h"
+
+#include <sched.h>
 
 #define CONFLICTS_MAX 3
 #define EAGER_RUN_MAX 100
+#define LOOKS_MAX 200
+#define MISSES_MAX 8
 
 static atomic_uint eager_sessions;
 
@@ -35,4 +41,21 @@ void sl_fairness_end(sl_session *session, bool committed_writes) {
     fairness->eager = fairness->has_conflicted = false;
     session->own.hint.patience.yields = false;
     session->own.hint.patience.rank = 0;
+}
+
+/* A thread that sleeps takes about as long to wake as a client nearby takes to answer, and all
+ * writers would wait for that too. A client that is further away is seldom looked out for. */
+void sl_fairness_stay_awake(sl_session *session) {
+    sl_fairness *fairness = &session->fairness;
+    if (session->request != SL_REQUEST_NONE || session->transaction.state != SL_TX_OPEN ||
+        session->record.on || (fairness->rests > 0 && fairness->rests--))
+        return;
+    const sl_turn_stats turn = sl_store_turn_stats(session->store);
+    if (turn.holder != &session->cancelled || turn.waiting == 0)
+        return;
+    int looks = LOOKS_MAX;
+    while (!session->wire->await_input(session->wire->stream, 0) && --looks > 0)
+        (void)sched_yield();
+    fairness->misses = looks > 0 ? 0 : SL_MIN(fairness->misses + 1, MISSES_MAX);
+    fairness->rests = (1U << fairness->misses) - 1;
 }

@@ -151,6 +151,9 @@ void sl_fairness_begin(sl_session *session, bool concurrent);
 void sl_fairness_conflict(sl_session *session);
 void sl_fairness_end(sl_session *session, bool committed_writes);
 
+/* Call it before waiting for a message. It may return once there is one. */
+void sl_fairness_stay_awake(sl_session *session);
+
 /* replay.c */
 typedef enum {
     SL_TURN_REFUSED,  /* which has left an error */

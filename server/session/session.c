@@ -121,6 +121,7 @@ static bool holds_anything(const sl_session *session) {
 static bool serve_message(sl_session *session) {
     uint8_t type = 0;
     sl_reader body;
+    sl_fairness_stay_awake(session);
     const sl_status status = sl_wire_receive(session->wire, &type, &body);
     if (status == SL_INVALID)
         return sl_fatal(session, "08P01", sl_message());

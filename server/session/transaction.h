@@ -34,6 +34,8 @@ typedef struct {
 
 typedef struct {
     unsigned conflicts; /* in a row; from the limit on, the eager transactions count too */
+    unsigned misses;    /* times in a row that it has stayed awake in vain */
+    unsigned rests;     /* how many more messages it sleeps for, whoever waits */
 
     /* Of the present transaction. */
     bool concurrent;
