@@ -64,6 +64,12 @@ static sl_status server_receive(void *context, void *out, size_t size) {
     return read && !sim_host_has_crashed() ? SL_OK : SL_IO;
 }
 
+/* Only a session that stays awake asks. Its client cannot run meanwhile, so chance answers. */
+static bool server_has_input(void *context, int timeout_ms) {
+    (void)context, (void)timeout_ms;
+    return sim_one_in(4);
+}
+
 static sl_status server_send(void *context, const void *data, size_t size) {
     sim_connection *connection = context;
     if (connection->closed || sim_host_has_crashed())
@@ -114,6 +120,7 @@ static void serve(void *context) {
     sl_meter_start(&usage, true);
     sim_host_adopt_thread(connection->writer);
     sl_wire wire = {.receive = server_receive,
+                    .await_input = server_has_input,
                     .send = server_send,
                     .stream = connection,
                     .in = sl_meter_writer(),
