@@ -8,7 +8,7 @@
 /* A statement that writes takes the turn before it reads, so that its snapshot is not outdated. */
 int sl_step_once(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const bool writes = !sqlite3_stmt_readonly(compiled);
-    handle->hint.will_write = writes || (session->fairness.eager && handle == &session->own);
+    handle->hint.will_write = writes;
     handle->access.may_tear |= writes || sqlite3_column_count(compiled) == 0;
     handle->access.stepping = compiled;
     sl_meter_watch_values(true);

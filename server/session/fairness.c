@@ -16,11 +16,11 @@ static atomic_uint eager_sessions;
 void sl_fairness_begin(sl_session *session, bool concurrent) {
     sl_fairness *fairness = &session->fairness;
     fairness->concurrent = concurrent;
-    fairness->eager = fairness->conflicts >= CONFLICTS_MAX;
-    eager_sessions += fairness->eager;
-    sl_patience *patience = &session->own.hint.patience;
-    patience->yields = fairness->eager && concurrent;
-    patience->rank = fairness->conflicts;
+    sl_vfs_hint *hint = &session->own.hint;
+    hint->eager = fairness->conflicts >= CONFLICTS_MAX;
+    eager_sessions += hint->eager;
+    hint->patience.yields = hint->eager && concurrent;
+    hint->patience.rank = fairness->conflicts;
 }
 
 void sl_fairness_conflict(sl_session *session) {
@@ -33,14 +33,15 @@ void sl_fairness_conflict(sl_session *session) {
  * their attempts would be wasted. Now and then each tries whether that is still so. */
 void sl_fairness_end(sl_session *session, bool committed_writes) {
     sl_fairness *fairness = &session->fairness;
-    const bool crowded = fairness->eager && --eager_sessions > 0;
+    sl_vfs_hint *hint = &session->own.hint;
+    const bool crowded = hint->eager && --eager_sessions > 0;
     if (crowded && committed_writes && !fairness->concurrent && fairness->conflicts < EAGER_RUN_MAX)
         fairness->conflicts++;
-    else if (fairness->eager || committed_writes)
+    else if (hint->eager || committed_writes)
         fairness->conflicts = 0;
-    fairness->eager = fairness->has_conflicted = false;
-    session->own.hint.patience.yields = false;
-    session->own.hint.patience.rank = 0;
+    hint->eager = fairness->has_conflicted = false;
+    hint->patience.yields = false;
+    hint->patience.rank = 0;
 }
 
 /* A thread that sleeps takes about as long to wake as a client nearby takes to answer, and all

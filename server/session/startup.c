@@ -171,6 +171,7 @@ sl_status sl_session_definer(sl_session *session) {
     *hint = session->own.hint;
     hint->commits = commits;
     hint->course = SL_COURSE_DIRECT;
+    hint->eager = false;
     /* Whoever could not do the same by SQL may ask for more padding, but their pragmas must not
      * decide whether a procedure succeeds. */
     if (!sl_user_writes_all(&session->user)) {

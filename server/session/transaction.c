@@ -35,7 +35,7 @@ static void move(sl_session *session, sl_tx_state next) {
 /* Call it before SQLite begins the client's transaction. */
 static void prepare_to_begin(sl_session *session, bool concurrent) {
     sl_fairness_begin(session, concurrent);
-    if (!session->fairness.eager)
+    if (!session->own.hint.eager)
         sl_record_begin(session);
 }
 

@@ -39,6 +39,5 @@ typedef struct {
 
     /* Of the present transaction. */
     bool concurrent;
-    bool eager; /* it takes the turn before it reads */
     bool has_conflicted;
 } sl_fairness;

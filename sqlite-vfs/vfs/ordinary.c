@@ -48,8 +48,8 @@ static void clear_debt(sl_debt *debt) {
 }
 
 static bool wants_turn_first(const sl_database_file *file) {
-    return file->hint && file->hint->will_write && !sl_is_drafting(file) && !file->former &&
-           !(file->open_flags & SQLITE_OPEN_READONLY);
+    return file->hint && (file->hint->will_write || file->hint->eager) && !sl_is_drafting(file) &&
+           !file->former && !(file->open_flags & SQLITE_OPEN_READONLY);
 }
 
 static sl_status begin(sl_database_file *file) {

@@ -52,6 +52,7 @@ typedef enum {
 /* What a connection tells the VFS so that its commits can share syncs and swaps with others'. */
 typedef struct {
     bool will_write;  /* the next transaction takes the writer's turn before its snapshot */
+    bool eager;       /* likewise, whatever takes that snapshot */
     bool fresh_reads; /* a transaction that commits nothing asks the counter as well */
     sl_patience patience;
     sl_course course;
