@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* A statement that writes takes the turn before it reads, so that its snapshot is not outdated. */
-int sl_step_once(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
+int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
     const bool writes = !sqlite3_stmt_readonly(compiled);
     handle->hint.will_write = writes;
     handle->access.may_tear |= writes || sqlite3_column_count(compiled) == 0;
@@ -26,7 +26,7 @@ int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     if (handle == &session->own && session->record.on &&
         session->transaction.kind != SL_COMMAND_ROLLBACK)
         return sl_step_recorded(session, compiled, parameters);
-    return sl_step_once(session, handle, compiled);
+    return sl_step_once(handle, compiled);
 }
 
 bool sl_step_all(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {

@@ -332,7 +332,7 @@ SL_MUST_USE bool sl_send_rows(sl_session *session, sl_portal *portal, uint32_t m
 
 /* sqlite3_step, for sl_check. The second passes by the record, and is for what keeps that. */
 int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
-int sl_step_once(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled);
+int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled);
 
 #define SL_STEP_REFUSED (-1) /* a result of sl_step, which has left the error itself */
 

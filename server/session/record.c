@@ -143,7 +143,7 @@ static int step(sl_session *session, sqlite3_stmt *compiled, bool recorded) {
     hint->course = drafts ? SL_COURSE_DRAFT : record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
     record->inserted = false;
     sl_ambient_enter(&session->ambient, recorded ? &record->latest.occasion : NULL);
-    const int code = sl_step_once(session, &session->own, compiled);
+    const int code = sl_step_once(&session->own, compiled);
     sl_ambient_enter(&session->ambient, NULL);
     hint->course = drafts ? SL_COURSE_DRAFT : SL_COURSE_DIRECT;
     record->work += work_of(compiled) - work;
@@ -171,7 +171,7 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
     if (!sl_check_status(session, SL_OK))
         return SL_STEP_REFUSED;
     if (!recorded && has_drafted(session))
-        return sl_record_end(session) ? sl_step_once(session, own, compiled) : SL_STEP_REFUSED;
+        return sl_record_end(session) ? sl_step_once(own, compiled) : SL_STEP_REFUSED;
 
     int code = step(session, compiled, recorded);
     /* Nobody has seen this step's answer yet, so after a replay it can simply be taken again. */
@@ -180,7 +180,7 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
         (is_long && has_drafted(session))) {
         const sl_turn_outcome outcome = sl_take_turn(session, compiled);
         if (outcome == SL_TURN_REPLAYED)
-            code = sl_step_once(session, own, compiled);
+            code = sl_step_once(own, compiled);
         sl_ambient_release(&session->ambient);
         return outcome == SL_TURN_REFUSED ? SL_STEP_REFUSED : code;
     }

@@ -39,7 +39,7 @@ static bool answers_alike(sl_session *session, sqlite3_stmt *compiled, sl_record
     sl_ambient_enter(&session->ambient, &entry.occasion);
     int code = SQLITE_ROW;
     for (; entry.steps > 0 && code == SQLITE_ROW; entry.steps--) {
-        code = sl_step_once(session, &session->own, compiled);
+        code = sl_step_once(&session->own, compiled);
         if (!sqlite3_stmt_readonly(compiled))
             sl_ambient_release(&session->ambient);
         sl_answers_add(answers, &session->ambient, compiled, code);
