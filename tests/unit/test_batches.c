@@ -31,7 +31,8 @@ static void *write_once(void *unused) {
     const atomic_bool cancelled = false;
     sl_txn *txn = NULL;
     uint64_t sequence = 0;
-    CHECK_OK(sl_txn_begin(store, (sl_patience){UINT32_MAX, &cancelled, NULL}, &txn));
+    CHECK_OK(sl_txn_begin(store, (sl_patience){.timeout_ms = UINT32_MAX, .cancelled = &cancelled},
+                          &txn));
     CHECK(sem_wait(&may_commit) == 0);
     CHECK_OK(sl_txn_write(txn, SL_VOLUME_DATABASE, 0, "x", 1));
     CHECK_OK(sl_txn_commit(txn, &sequence));

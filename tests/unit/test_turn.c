@@ -13,13 +13,14 @@ int announced_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
 typedef struct {
     pthread_t thread;
     atomic_bool cancelled;
-    const void *group;
+    sl_patience patience;
     sl_status status;
     unsigned place; /* in the order of service, from 1 */
 } waiter;
 
 static sl_turn turn = {.mutex = PTHREAD_MUTEX_INITIALIZER};
-static unsigned served; /* guarded by the turn */
+static atomic_uint served;
+static unsigned served_in_time; /* no wait runs out before so many have been served */
 static sem_t queued;
 static _Thread_local bool announce;
 
@@ -29,13 +30,19 @@ int announced_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
     if (announce)
         sem_post(&queued);
     announce = false;
-    return real_wait(condition, mutex, deadline);
+    if (served >= served_in_time)
+        return real_wait(condition, mutex, deadline);
+    const struct timespec soon = sl_deadline(1000);
+    (void)real_wait(condition, mutex, &soon);
+    return 0;
 }
 
 static void *wait_for_turn(void *argument) {
     waiter *self = argument;
     announce = true;
-    self->status = sl_turn_take(&turn, (sl_patience){UINT32_MAX, &self->cancelled, self->group});
+    self->patience.timeout_ms = UINT32_MAX;
+    self->patience.cancelled = &self->cancelled;
+    self->status = sl_turn_take(&turn, self->patience);
     if (self->status == SL_OK) {
         self->place = ++served;
         sl_turn_give(&turn);
@@ -76,7 +83,7 @@ static void test_no_group_crowds_out_another(void) {
     CHECK_OK(sl_turn_take(&turn, (sl_patience){.group = &groups[0]}));
     served = 0;
     for (size_t i = 0; i < SL_COUNT(waiters); i++) {
-        waiters[i].group = &groups[group_of[i]];
+        waiters[i].patience.group = &groups[group_of[i]];
         CHECK(pthread_create(&waiters[i].thread, NULL, wait_for_turn, &waiters[i]) == 0);
         CHECK(sem_wait(&queued) == 0);
     }
@@ -86,6 +93,28 @@ static void test_no_group_crowds_out_another(void) {
         pthread_join(waiters[i].thread, NULL);
         CHECK(waiters[i].place == places[i]);
     }
+}
+
+static void test_others_pass_between_two_that_yield(void) {
+    static const unsigned places[] = {4, 2, 5, 1, 3};
+    waiter waiters[] = {{.patience.yields = true},
+                        {.patience.rank = 1},
+                        {.patience.yields = true},
+                        {.patience.rank = 2},
+                        {.patience.rank = 1}};
+    CHECK_OK(sl_turn_take(&turn, (sl_patience){.yields = true}));
+    served = 0;
+    served_in_time = 3;
+    for (size_t i = 0; i < SL_COUNT(waiters); i++) {
+        CHECK(pthread_create(&waiters[i].thread, NULL, wait_for_turn, &waiters[i]) == 0);
+        CHECK(sem_wait(&queued) == 0);
+    }
+    sl_turn_give(&turn);
+    for (size_t i = 0; i < SL_COUNT(waiters); i++) {
+        pthread_join(waiters[i].thread, NULL);
+        CHECK(waiters[i].place == places[i]);
+    }
+    CHECK(!turn.taken && !turn.pauser && sl_turn_look(&turn).waiting == 0);
 }
 
 static void test_patience_runs_out(void) {
@@ -104,4 +133,5 @@ int main(void) {
     test_order_of_service(2);
     test_order_of_service(5);
     test_no_group_crowds_out_another();
+    test_others_pass_between_two_that_yield();
 }
