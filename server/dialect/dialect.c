@@ -166,9 +166,8 @@ static sl_status adapt(sl_token verb, const sl_values *values, sl_adapted *out) 
     } else if (SL_SCAN_ALL(scan, "commit end rollback", "work")) {
         put_span(out, verb, sl_token_after(verb));
         put_span(out, scan->at, sl_token_find(scan->at, ""));
-    } else if (SL_SCAN_ALL(scan, "begin", "concurrent") || sl_scan_accept(scan, "begin") ||
-               SL_SCAN_ALL(scan, "start", "transaction")) {
-        sl_put_text(&out->sql, has_only(scan, SL_TRANSACTION_MODES) ? "BEGIN" : "");
+    } else if (sl_scan_accept(scan, "begin") || SL_SCAN_ALL(scan, "start", "transaction")) {
+        sl_put_text(&out->sql, has_only(scan, "concurrent " SL_TRANSACTION_MODES) ? "BEGIN" : "");
     } else if (sl_scan_accept(scan, "deallocate " SL_POOLING_VERBS)) {
         sl_put_text(&out->sql, " ");
     }

@@ -81,11 +81,11 @@ static void total_changes(sqlite3_context *context, int count, sqlite3_value **a
     sqlite3_result_int64(context, sl_ambient_counts(sqlite3_user_data(context)).total_changes);
 }
 
-/* SQLite traces a trigger, and a statement inside another, as a comment. */
+/* SQLite traces a trigger, and a statement inside another, as a comment, if it has the memory. */
 static int note_nesting(unsigned event, void *context, void *compiled, void *text) {
     (void)event;
     ((sl_ambient *)context)->nested |=
-        !sqlite3_stmt_readonly(compiled) && strcmp(text, sqlite3_sql(compiled)) != 0;
+        !sqlite3_stmt_readonly(compiled) && (!text || strcmp(text, sqlite3_sql(compiled)) != 0);
     return 0;
 }
 

@@ -23,6 +23,8 @@ int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
 int sl_step(sl_session *session, sl_handle *handle, sqlite3_stmt *compiled) {
     const sl_reader *parameters = session->parameters;
     session->parameters = NULL;
+    if (session->transaction.is_lost) /* SQLite has no transaction, and would commit this alone */
+        return SL_STEP_REFUSED;
     if (handle == &session->own && session->record.on &&
         session->transaction.kind != SL_COMMAND_ROLLBACK)
         return sl_step_recorded(session, compiled, parameters);

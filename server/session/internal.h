@@ -123,6 +123,9 @@ SL_MUST_USE bool sl_begin_unit(sl_session *session, sl_unit *unit, sl_handle *ha
                                bool takes_turn);
 SL_MUST_USE bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done);
 
+/* Whether the transaction on the own handle has written to the database, or to a draft of it. */
+bool sl_has_written(const sl_session *session);
+
 void sl_assert_transaction(const sl_session *session);
 
 /* record.c: once for each session. */
@@ -222,6 +225,8 @@ SL_MUST_USE bool sl_prepare(sl_session *session, const char *sql, sqlite3_stmt *
 void sl_statement_close(sl_session *session, sl_statement *statement);
 void sl_portal_close(sl_session *session, sl_portal *portal);
 SL_MUST_USE bool sl_deallocate(sl_session *session, const char *sql);
+
+bool sl_has_unfinished_portal(const sl_session *session);
 
 /* Ends every unfinished statement, since each keeps SQLite on its snapshot. */
 void sl_abort_portals(sl_session *session);

@@ -27,7 +27,8 @@ void sl_record_begin(sl_session *session) {
         .on = true, .entries = sl_meter_writer(), .counts = sl_ambient_counts(&session->ambient)};
     /* An earlier cursor would keep its snapshot through the rollback that a replay begins with. */
     sqlite3 *db = session->own.db;
-    session->record.spoilt = session->has_cursors || sqlite3_txn_state(db, NULL) != SQLITE_TXN_NONE;
+    session->record.spoilt =
+        sl_has_unfinished_portal(session) || sqlite3_txn_state(db, NULL) != SQLITE_TXN_NONE;
     if (session->own.access.may_defer_keys)
         session->record.spoilt |= sqlite3_exec(db, "PRAGMA defer_foreign_keys", note_truth,
                                                &session->record.defers_keys, NULL) != SQLITE_OK;
@@ -57,12 +58,8 @@ void sl_record_drop(sl_session *session) {
     sl_wipe(&session->record, sizeof session->record);
 }
 
-static bool has_written(const sl_session *session) {
-    return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
-}
-
 static bool has_drafted(const sl_session *session) {
-    return session->own.hint.course == SL_COURSE_DRAFT && has_written(session);
+    return session->own.hint.course == SL_COURSE_DRAFT && sl_has_written(session);
 }
 
 bool sl_record_end(sl_session *session) {
@@ -140,7 +137,9 @@ static int step(sl_session *session, sqlite3_stmt *compiled, bool recorded) {
     sl_vfs_hint *hint = &session->own.hint;
     const bool drafts = recorded && hint->course == SL_COURSE_DRAFT;
     const unsigned work = work_of(compiled);
-    hint->course = drafts ? SL_COURSE_DRAFT : record->spoilt ? SL_COURSE_DIRECT : SL_COURSE_REPLAY;
+    hint->course = drafts           ? SL_COURSE_DRAFT_STEP
+                   : record->spoilt ? SL_COURSE_DIRECT
+                                    : SL_COURSE_REPLAY;
     record->inserted = false;
     sl_ambient_enter(&session->ambient, recorded ? &record->latest.occasion : NULL);
     const int code = sl_step_once(&session->own, compiled);
@@ -192,7 +191,7 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
     const bool goes_on = recorded && !is_long;
     if (!starts && goes_on)
         return code;
-    if (has_written(session) ? own->hint.course != SL_COURSE_DRAFT : !goes_on)
+    if (sl_has_written(session) ? own->hint.course != SL_COURSE_DRAFT : !goes_on)
         sl_record_drop(session);
     return code;
 }

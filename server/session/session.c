@@ -41,13 +41,6 @@ static void close_portals(sl_session *session) {
         sl_portal_close(session, sl_names_first(&session->portals));
 }
 
-static bool has_unfinished_portal(const sl_session *session) {
-    const sl_portal *portal = sl_names_first(&session->portals);
-    while (portal && !sqlite3_stmt_busy(portal->compiled))
-        portal = sl_names_next(&portal->named);
-    return portal != NULL;
-}
-
 static void put_ready(sl_session *session) {
     if (!session->wire->broken) /* else statements were left out */
         (void)sl_end_implicit(session);
@@ -59,7 +52,7 @@ static void put_ready(sl_session *session) {
         close_portals(session);
     if (session->native)
         sl_portal_close(session, sl_names_find(&session->portals, ""));
-    session->has_cursors = session->native && has_unfinished_portal(session);
+    session->has_cursors = session->native && sl_has_unfinished_portal(session);
     sl_mark_clear(); /* every answer has been given before they were closed */
     /* The position counts everybody's commits. */
     if ((session->native || session->reports_position) && session->store &&

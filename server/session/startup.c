@@ -167,11 +167,12 @@ sl_status sl_session_reopen(sl_session *session) {
 
 sl_status sl_session_definer(sl_session *session) {
     sl_vfs_hint *hint = &session->definer.hint;
-    const uint64_t commits = hint->commits;
-    *hint = session->own.hint;
-    hint->commits = commits;
-    hint->course = SL_COURSE_DIRECT;
-    hint->eager = false;
+    const sl_vfs_hint *own = &session->own.hint;
+    *hint = (sl_vfs_hint){.fresh_reads = own->fresh_reads,
+                          .patience = own->patience,
+                          .commits = hint->commits,
+                          .terms = own->terms,
+                          .reply_budget = own->reply_budget};
     /* Whoever could not do the same by SQL may ask for more padding, but their pragmas must not
      * decide whether a procedure succeeds. */
     if (!sl_user_writes_all(&session->user)) {

@@ -174,6 +174,13 @@ void sl_portal_close(sl_session *session, sl_portal *portal) {
     sl_meter_free(portal);
 }
 
+bool sl_has_unfinished_portal(const sl_session *session) {
+    const sl_portal *portal = sl_names_first(&session->portals);
+    while (portal && !sqlite3_stmt_busy(portal->compiled))
+        portal = sl_names_next(&portal->named);
+    return portal != NULL;
+}
+
 void sl_abort_portals(sl_session *session) {
     for (sl_portal *portal = sl_names_first(&session->portals); portal;
          portal = sl_names_next(&portal->named)) {

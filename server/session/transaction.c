@@ -33,8 +33,9 @@ static void move(sl_session *session, sl_tx_state next) {
 }
 
 /* Call it before SQLite begins the client's transaction. */
-static void prepare_to_begin(sl_session *session, bool concurrent) {
-    sl_fairness_begin(session, concurrent);
+static void prepare_to_begin(sl_session *session, bool concurrent, bool read_only) {
+    if (!read_only)
+        sl_fairness_begin(session, concurrent);
     if (!session->own.hint.eager)
         sl_record_begin(session);
 }
@@ -43,7 +44,7 @@ static bool is_inside(const sl_handle *handle) {
     return handle->db && !sqlite3_get_autocommit(handle->db);
 }
 
-static bool has_written(const sl_session *session) {
+bool sl_has_written(const sl_session *session) {
     return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
 }
 
@@ -86,7 +87,7 @@ static void follow(sl_session *session) {
         sl_abort_portals(session);
         (void)roll_back(session);
         session->wire->broken |= !session->error.code; /* its statement must not seem to be done */
-    } else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && has_written(session))) {
+    } else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && sl_has_written(session))) {
         move(session, SL_TX_OPEN);
     }
 }
@@ -181,7 +182,7 @@ bool sl_wants_implicit(const sl_session *session, const sl_portal *portal) {
 
 bool sl_begin_implicit(sl_session *session) {
     move(session, SL_TX_IMPLICIT);
-    prepare_to_begin(session, false);
+    prepare_to_begin(session, false, session->variables.now.read_only);
     return sl_run_own(session, &session->own, "BEGIN");
 }
 
@@ -274,7 +275,9 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     const bool concurrent =
         begins && kind == SL_COMMAND_BEGIN && (portal->command.concurrent || session->concurrent);
     if (begins)
-        prepare_to_begin(session, concurrent);
+        prepare_to_begin(session, concurrent,
+                         portal->command.read_only ||
+                             (session->variables.now.read_only && !portal->command.read_write));
     if (alone)
         move(session, SL_TX_ALONE);
     sl_unit unit;

@@ -112,7 +112,7 @@ bool sl_step_portal(sl_session *session, sl_portal *portal, int *code) {
         *code = sl_step(session, own, portal->compiled);
         const bool outdated = access->outdated;
         access->watched = access->outdated = false;
-        if (!watches || !outdated)
+        if (!watches || !outdated || *code == SL_STEP_REFUSED)
             return sl_check(session, own, *code);
         /* A writer must read the schema that it will write by, which may not be anchored yet. */
         own->hint.will_write = !sqlite3_stmt_readonly(portal->compiled);

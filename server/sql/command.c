@@ -92,8 +92,7 @@ sl_command sl_command_of(const char *sql) {
         (void)snprintf(command.tag, sizeof command.tag, "%s%s", known[i].tag, all ? " ALL" : "");
         command.read_write = command.kind == SL_COMMAND_BEGIN && has_word(verb, "write");
         command.read_only = command.kind == SL_COMMAND_BEGIN && has_word(verb, "only");
-        command.concurrent =
-            command.kind == SL_COMMAND_BEGIN && sl_token_is(sl_token_after(verb), "concurrent");
+        command.concurrent = command.kind == SL_COMMAND_BEGIN && has_word(verb, "concurrent");
         if (command.kind == SL_COMMAND_ROLLBACK && has_word(verb, "to"))
             command.kind = SL_COMMAND_ROLLBACK_TO;
         return command;

@@ -100,9 +100,9 @@ static int database_lock(sqlite3_file *base, int level) {
         if (status != SL_OK)
             sl_open_files_stop_writing(file);
     } else if (level == SQLITE_LOCK_EXCLUSIVE && sl_is_drafting(file)) {
+        if (file->hint->course == SL_COURSE_DRAFT)
+            return SQLITE_BUSY; /* which SQLite takes no notice of */
         file->hint->must_replay = true;
-        if (!file->hint->will_write) /* SQLite then lets its cache grow, which a read does little */
-            return SQLITE_BUSY;
         status = sl_fail(SL_CONFLICT, "the draft has outgrown SQLite's cache");
     }
     if (status == SL_OK)

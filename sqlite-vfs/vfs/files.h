@@ -97,7 +97,7 @@ void sl_database_file_open(const sl_vfs *vfs, const char *name, int flags, sl_da
 sl_patience sl_database_patience(const sl_database_file *file);
 
 static inline bool sl_is_drafting(const sl_database_file *file) {
-    return file->hint && file->hint->course == SL_COURSE_DRAFT && !file->txn;
+    return file->hint && file->hint->course >= SL_COURSE_DRAFT && !file->txn;
 }
 
 /* open_files.c */

@@ -44,9 +44,13 @@ typedef enum {
      * sets `must_replay`, and keeps the turn for that. */
     SL_COURSE_REPLAY,
 
-    /* No lock takes the turn, so the changes stay in SQLite's page cache, as a private draft. Its
-     * attempt to write them out is refused, and sets `must_replay`. */
+    /* No lock takes the turn, so the changes stay in SQLite's page cache, as a private draft. An
+     * attempt to write them out is put off, and the cache grows. */
     SL_COURSE_DRAFT,
+
+    /* Likewise, but the caller can take the running step again. So that attempt fails the step, and
+     * sets `must_replay`. */
+    SL_COURSE_DRAFT_STEP,
 } sl_course;
 
 /* What a connection tells the VFS so that its commits can share syncs and swaps with others'. */

@@ -176,3 +176,16 @@ def test_the_rest_of_a_batch_does_not_commit_after_a_conflict(db, rival):
     with pytest.raises(db.Error):
         db.commit()
     assert rival.sql("select * from log") == []
+
+
+@pytest.mark.parametrize("begin", ["begin transaction concurrent", "start transaction concurrent"])
+def test_the_word_may_come_last(client, rival, begin):
+    run(client, begin, WRITE)
+    assert rival.finds_the_turn_free()
+
+
+def test_a_cursor_that_was_abandoned_just_before_does_not_count(db, rival):
+    run(db, "begin concurrent", "rollback")  # The next needs no request to prepare it.
+    db.execute("select 1 from many, many").fetchone()
+    run(db, "begin concurrent", WRITE)
+    assert rival.finds_the_turn_free()

@@ -1,10 +1,14 @@
 """Records and drafts count as their session's memory, and a replay is held to its limits."""
 
+import bisect
+
 import pytest
 
+import sealite
 from support.command import wait_until
 from support.limited import Limited, refused
-from support.rival import READ, SLOW_DOWN, SLOWS_DOWN, WRITE, conflict, fails, rows, run
+from support.rival import READ, SLOW_DOWN, SLOWS_DOWN, WRITE, Rival, conflict, fails, rows, run
+from support.users import add_user
 
 DRAFT = "insert into pairs select count(*), zeroblob(100000) from pairs"
 
@@ -82,3 +86,37 @@ def test_a_client_that_stalls_loses_the_turn_but_not_a_draft(connect, rival):
         holding.execute("commit")
     drafting.execute("commit")
     assert (rival.numbers, rival.sql("select * from log")) == ([0, 2, 0], [])
+
+
+@pytest.mark.long
+def test_memory_may_run_out_anywhere_in_the_write_that_follows_a_replay(tmp_path):
+    """SQLite needs memory to trace a statement of a virtual table, more so for a long name."""
+    name = "n" * 20_000
+    fill = f"select typeof(min({'0, ' * 16}randomblob(?), randomblob(?)))"
+
+    def fits(*sizes):
+        run(db, f"insert into {name} values ('x')", "begin", READ)
+        rival.commit_elsewhere()
+        try:
+            db.execute(f"insert into {name} {fill}", sizes)
+        except sealite.Error as error:
+            refusals.add(error.sqlstate)
+            return False
+        finally:
+            db.rollback()
+        return True
+
+    refusals = set()
+    with (
+        Limited(tmp_path / "instance", build="asan") as server,
+        Rival(server.limit(session_memory="8MiB")) as rival,
+    ):
+        rival.start_afresh()
+        rival.sql(f"create virtual table {name} using fts5(body)")
+        db = sealite.connect(add_user(server, "writer", "read-write"), isolation_level=None)
+        most = bisect.bisect(range(9 << 20), False, key=lambda size: not fits(size, 1))
+        for more in range(0, 140_000, 4000):
+            for less in 0, 40_000, 80_000:
+                fits(most - less, more)
+        db.close()
+    assert refusals == {"53200"}

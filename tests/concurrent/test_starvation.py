@@ -38,3 +38,11 @@ def test_a_look_between_attempts_does_not(db, rival):
         run(db, READ)
     run(db, "begin concurrent", READ)
     assert not rival.finds_the_turn_free()
+
+
+def test_a_read_only_transaction_leaves_the_turn_to_the_next(postgres, rival):
+    lose(postgres, rival, "begin", times=3)
+    run(postgres, "begin read only", READ)
+    assert rival.finds_the_turn_free()
+    run(postgres, "commit", "begin", READ)
+    assert not rival.finds_the_turn_free()
