@@ -226,7 +226,11 @@ int sl_authorize(void *context, int action, const char *first, const char *secon
         return SQLITE_DENY;
     if (access && access->stepping && !access->as_definer)
         screen_again(access);
-    if (access && access->stepping && action == SQLITE_SAVEPOINT)
+    /* FTS5 writes the terms that it has kept back as its vocabulary is read, which it begins with a
+     * MATCH of its own. */
+    if (access && access->stepping &&
+        (action == SQLITE_SAVEPOINT ||
+         (action == SQLITE_FUNCTION && sqlite3_stmt_busy(access->stepping))))
         access->may_tear = true;
     const char *reason = denial_for_all(access, action, first, second, inner);
     if (reason)

@@ -172,6 +172,8 @@ static int refuses_commit(void *context) {
     sl_access *access = context;
     if (access && writes_beside_main(access->db) && !sl_marked())
         sl_database_settle(access);
+    if (access && access->cancelled && *access->cancelled)
+        sl_mark_cancellation();
     if (access)
         sl_database_notice_failure(access);
     return sl_marked() || (access && (*access->evicted || access->replaying));
@@ -235,7 +237,7 @@ void sl_database_notice_failure(sl_access *access) {
     if ((sl_marked() || (access->cancelled && *access->cancelled)) &&
         is_schema_writable(access->db)) {
         access->half_read = true;
-        sl_mark_limit(SL_LIMIT_STATEMENT_TIME); /* which stands for any cancellation */
+        sl_mark_cancellation();
     }
 }
 

@@ -18,6 +18,10 @@ typedef struct {
 void sl_mark_fault(sl_status status);
 void sl_mark_limit(sl_limit limit);
 
+static inline void sl_mark_cancellation(void) {
+    sl_mark_limit(SL_LIMIT_STATEMENT_TIME); /* the error says which kind it was */
+}
+
 /* NULL if there is no mark. */
 static inline const sl_mark *sl_marked(void) {
     extern _Thread_local sl_mark sl_own_mark; /* it is asked for at each row, so with no call */

@@ -9,11 +9,18 @@
 int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
     const bool writes = !sqlite3_stmt_readonly(compiled);
     handle->hint.will_write = writes;
-    handle->access.may_tear |= writes || sqlite3_column_count(compiled) == 0;
+    const bool has_columns = sqlite3_column_count(compiled) > 0;
+    const bool is_inside = !sqlite3_get_autocommit(handle->db);
+    handle->access.may_tear |= writes || !has_columns;
     handle->access.stepping = compiled;
     sl_meter_watch_values(true);
     const int code = sqlite3_step(compiled);
     sl_meter_watch_values(false);
+    /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. A write
+     * that is a transaction of its own may have committed by now: the commit hook has looked first.
+     */
+    if (*handle->access.cancelled && (code == SQLITE_ROW || (writes ? is_inside : has_columns)))
+        sl_mark_cancellation();
     handle->access.stepping = NULL;
     handle->access.screened = (sl_screened){0};
     handle->hint.will_write = false;

@@ -194,3 +194,25 @@ def test_a_column_called_rowid_is_not_the_key(server, connect):
     assert user.execute("select rowid from hidden").fetchall() == [("x",)]
     assert user.execute("select rowid from keyed").fetchall() == [(1,)]
     owner.executescript("drop table hidden; drop table keyed")
+
+
+@pytest.mark.parametrize(
+    ("name", "definition", "suffix"),
+    [
+        ("posts", "fts5(body, content = posts_content)", "content"),
+        ("bare", "fts4(body, CONTENT='')", "content"),
+        ("unsized", "fts5(body, columnsize='0')", "docsize"),
+        ("plain", "fts4(body, matchinfo=fts3)", "docsize"),
+        ("old", "fts3(body)", "docsize"),
+    ],
+)
+def test_a_grant_does_not_cover_a_table_that_is_only_named_like_a_shadow(
+    server, connect, name, definition, suffix
+):
+    connect(server.profile).executescript(f"""
+        create table {name}_{suffix}(body, secret);
+        create virtual table {name} using {definition}""")
+    db = connect(add_user(server, f"{name}_reader", "grants", f"select:{name}"))
+    assert db.execute(f"select rowid from {name} where {name} match 'x'").fetchall() == []
+    with pytest.raises(sealite.DatabaseError, match="prohibited"):
+        db.execute(f"select secret from {name}_{suffix}")

@@ -1,8 +1,11 @@
 """A full-text table keeps terms back, and writes them as a later statement begins. If it then runs
 out of memory it forgets them, and SQLite undoes only the later statement."""
 
+import contextlib
+
 import pytest
 
+import sealite
 from sealite import _messages as messages
 from support.limited import Limited
 from support.raw_client import NATIVE, RawClient
@@ -41,3 +44,18 @@ def test_every_row_that_commits_is_in_the_index(server, module):
     assert failures
     found = server.sql(f"select count(*) from {table} where {table} match 'needle'")
     assert found == server.sql(f"select count(*) from {table}")
+
+
+@pytest.mark.parametrize(("source", "goes_on"), [("notes", True), ("words", False)])
+def test_a_read_of_the_vocabulary_is_no_plain_read(limited, source, goes_on):
+    """It makes FTS5 write the terms that it has kept back."""
+    db = limited.limit(statement_time="200ms").session()
+    db.executescript("""
+        create virtual table notes using fts5(body);
+        create virtual table words using fts5vocab(notes, row);
+        begin; insert into notes values ('needle')""")
+    with pytest.raises(sealite.OperationalError, match="statement_time"):
+        db.execute(f"select count(*) from {source}, generate_series(1, 1e15)")
+    with contextlib.suppress(sealite.OperationalError):
+        db.execute("commit")
+    assert db.execute("select count(*) from notes").fetchall() == [(int(goes_on),)]

@@ -1,6 +1,7 @@
 """Roles and grants, from the words that people write to the bytes that the server stores."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 
 from sealite.connection import Connection, connect
@@ -20,6 +21,12 @@ ROLES = tuple(_ROLE_NUMBERS)
 _PRIVILEGES = ("select", "insert", "update", "delete", "call")
 _WRITES = ("insert", "update", "delete")
 _RTREE_SUFFIXES = ("node", "parent", "rowid")
+# With these in its definition, a full-text table has no shadow table of that suffix. SQLite goes by
+# the name alone, and would take an ordinary table for one.
+_DOES_WITHOUT = {
+    "content": r"^(?!.*contentless_unindexed\W+1).*\bcontent\s*=",
+    "docsize": r"\b(columnsize\W+0|matchinfo\s*=|using\W+fts3)",
+}
 
 _Grant = tuple[str, str, str]
 """A privilege, a table or a procedure, and a column. An empty name is all of them."""
@@ -99,8 +106,12 @@ def _on_shadows(db: Connection, role: str, grants: list[_Grant]) -> Iterator[_Gr
     read = {table.lower() for privilege, table, _ in grants if privilege == "select"}
     written = {table.lower() for privilege, table, _ in grants if privilege in _WRITES}
     query = "select name from pragma_table_list where schema = 'main' and type = 'shadow'"
+    tables = db.execute("select name, sql from sqlite_schema where type = 'table'").fetchall()
+    definitions = {name.lower(): sql.lower() for name, sql in tables}
     for (shadow,) in db.execute(query).fetchall():
         table, _, suffix = shadow.lower().rpartition("_")
+        if suffix in _DOES_WITHOUT and re.search(_DOES_WITHOUT[suffix], definitions[table], re.S):
+            continue
         if table in read:
             yield "select", shadow, ""
         elif role != "read-only":
