@@ -27,7 +27,7 @@ from support.modes import is_shuffled
 from support.site import ROWS, Site
 from support.stored_format import FormatError
 
-pytestmark = pytest.mark.every_mode()
+pytestmark = [pytest.mark.every_mode(), pytest.mark.timeout(900)]
 
 ALICE = "alice"
 

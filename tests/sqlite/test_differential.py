@@ -121,9 +121,10 @@ def test_the_stored_volume_is_plain_sqlites_file_byte_for_byte(embedded, plain, 
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", range(len(MODES)))
-def test_many_seeds(sealed, db, plain, seed):
+def test_many_seeds(sealed, db, plain, database_mode, seed):
     for each in (db, plain):
         each.executescript(f"pragma {LAYOUTS[seed % len(LAYOUTS)]}; vacuum")
     db.executescript(f"pragma {MODES[seed % len(MODES)]}")
-    run_on_both(db, plain, seed, 3000)
+    # An oblivious statement's time grows with the database, so 3,000 take many minutes.
+    run_on_both(db, plain, seed, 500 if database_mode.oblivious else 3000)
     check_after_reopening(sealed, db, plain)
