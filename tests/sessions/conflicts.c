@@ -29,10 +29,11 @@ static bool is_repeatable(const sim_transaction *transaction) {
 }
 
 /* For the exchange that has met the conflict. Only a draft takes the turn before it runs anything
- * beside a cursor. And a procedure may have read what its caller has not been told yet. */
+ * beside a cursor. And a procedure may have read what its caller has not been told yet, and a query
+ * may conflict over its own first rows. */
 static bool allows_replay(const sim_exchange *exchange, const sim_transaction *before) {
     const sim_statement *statement = exchange->statement;
-    return !exchange->reply.short_of_memory &&
+    return !exchange->reply.short_of_memory && exchange->reply.rows == 0 &&
            (!exchange->beside_cursor || sim_has_changed_rows(before)) &&
            (statement->kind != SIM_CALL || statement->calm);
 }
@@ -55,14 +56,27 @@ static const char *cause_in(size_t state, const sim_transaction *before, bool re
     return before->concurrent ? "replays that failed, concurrent" : "replays that failed, default";
 }
 
+/* Procedures are in the catalog, of which the server notices only that it has changed. And a draft
+ * that outgrows its cache needs a replay even if nobody has committed, which a fault rules out. */
+static const char *cause_outside_history(const sim_transaction *transaction, size_t index) {
+    if (has_kind(transaction, SIM_CALL) &&
+        sim_oracle_latest_revocation() > sim_oracle_sequence(transaction->oldest_state))
+        return "conflicts: the catalog changed";
+    for (size_t i = 0; i < index && transaction->concurrent && transaction->small_cache; i++)
+        if (transaction->exchanges[i]->reply.outcome == SIM_FAILED)
+            return "conflicts: a draft had met a fault";
+    return NULL;
+}
+
 /* Its snapshot is no older than the first state that fits, and the cause is a later one. */
 size_t sim_judge_conflict(const sim_transaction *transaction) {
     const size_t index = sim_first_conflict(transaction);
-    if (index == transaction->count)
+    /* A cursor's conflict is that of the transaction around it. */
+    if (index == transaction->count || transaction->exchanges[0]->statement == &sim_cursor_query)
         return 0;
-    /* Procedures are in the catalog, of which the server notices only that it has changed. */
-    if (has_kind(transaction, SIM_CALL) && sim_oracle_latest_revocation() > transaction->began_at) {
-        sim_tally("conflicts: the catalog changed");
+    const char *excuse = cause_outside_history(transaction, index);
+    if (excuse) {
+        sim_tally(excuse);
         return 0;
     }
     const sim_reply *conflict = &transaction->exchanges[index]->reply;
