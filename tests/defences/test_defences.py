@@ -17,11 +17,10 @@ STORE = "sqlite-vfs/store"
 AMBIENT = "server/engine/ambient.c"
 GATE = "server/session/gate.c"
 REPLAY = "server/session/replay.c"
-RUNS = 400  # at most: the first failure ends them
+RUNS = 400  # at most: the expected failure ends them
 LOST_BLOCK = "was changed or is missing|a node of the page map is unreadable"
-NEEDLESS = "a conflict has no cause|a conflict with an unanchored commit"
-# A failure that is swallowed in a replay looks like an answer that has changed.
-SWALLOWED = f"{NEEDLESS}|wrong answer|a client was told of a write that was never committed"
+NEEDLESS = "a conflict has no cause"
+SWALLOWED = "wrong answer|a client was told of a write that was never committed"
 
 
 class Defence(NamedTuple):
@@ -277,7 +276,16 @@ def build_without(defence, directory):
 
 @pytest.mark.parametrize("defence", DEFENCES.values(), ids=DEFENCES)
 def test_the_simulator_notices_the_loss_of(defence, tmp_path):
-    command = [build_without(defence, tmp_path), defence.mode, "1", str(RUNS)]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 1, result.stderr or "the simulator noticed nothing"
-    assert re.match(rf"seed \d+: .*({defence.symptom})", result.stderr), result.stderr
+    """A loss may show in several ways, and which comes first is chance. So the runs go on."""
+    program = build_without(defence, tmp_path)
+    seed, others = 1, []
+    while seed <= RUNS:
+        command = [program, defence.mode, str(seed), str(RUNS + 1 - seed)]
+        result = subprocess.run(command, capture_output=True, text=True)
+        failure = re.match(r"seed (\d+): (.*)", result.stderr)
+        assert failure, result.stderr or f"the simulator noticed only {others}"
+        if result.returncode == 1 and re.search(defence.symptom, failure[2]):
+            return
+        others.append(failure[0])
+        seed = int(failure[1]) + 1
+    pytest.fail(f"the simulator noticed only {others}")
