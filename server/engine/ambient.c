@@ -3,7 +3,6 @@
 #include "common/bytes.h"
 
 #include <sodium.h>
-#include <string.h>
 
 static int (*read_clock)(sqlite3_vfs *, sqlite3_int64 *);
 static _Thread_local sl_occasion *current; /* SQLite does not say which connection asks the time */
@@ -61,16 +60,24 @@ static void random_blob(sqlite3_context *context, int count, sqlite3_value **arg
 
 sl_counts sl_ambient_counts(const sl_ambient *ambient) {
     return (sl_counts){
-        .changes = ambient->overrides_changes ? ambient->changes : sqlite3_changes64(ambient->db),
+        .changes =
+            ambient->overrides_changes ? ambient->set.changes : sqlite3_changes64(ambient->db),
         .total_changes = sqlite3_total_changes64(ambient->db) - ambient->total_offset,
         .last_rowid = sqlite3_last_insert_rowid(ambient->db),
     };
 }
 
+/* Within a write, other statements set SQLite's count too. A virtual table's show in the total, and
+ * SQLite counts each trigger as one more run of the statement. */
+static bool may_have_counted(const sl_ambient *ambient) {
+    return sl_ambient_counts(ambient).total_changes != ambient->set.total_changes ||
+           sqlite3_stmt_status(ambient->running, SQLITE_STMTSTATUS_RUN, 0) > 1;
+}
+
 static void changes(sqlite3_context *context, int count, sqlite3_value **arguments) {
     (void)count, (void)arguments;
-    sl_ambient *ambient = sqlite3_user_data(context);
-    if (ambient->nested)
+    const sl_ambient *ambient = sqlite3_user_data(context);
+    if (ambient->overrides_changes && ambient->running && may_have_counted(ambient))
         sqlite3_result_error_code(context, SQLITE_BUSY_SNAPSHOT);
     else
         sqlite3_result_int64(context, sl_ambient_counts(ambient).changes);
@@ -81,28 +88,21 @@ static void total_changes(sqlite3_context *context, int count, sqlite3_value **a
     sqlite3_result_int64(context, sl_ambient_counts(sqlite3_user_data(context)).total_changes);
 }
 
-/* SQLite traces a trigger, and a statement inside another, as a comment, if it has the memory. */
-static int note_nesting(unsigned event, void *context, void *compiled, void *text) {
-    (void)event;
-    ((sl_ambient *)context)->nested |=
-        !sqlite3_stmt_readonly(compiled) && (!text || strcmp(text, sqlite3_sql(compiled)) != 0);
-    return 0;
-}
-
 void sl_ambient_set_counts(sl_ambient *ambient, sl_counts counts) {
-    sl_ambient_release(ambient);
     sqlite3_set_last_insert_rowid(ambient->db, counts.last_rowid);
     ambient->total_offset = sqlite3_total_changes64(ambient->db) - counts.total_changes;
-    ambient->changes = counts.changes;
     ambient->overrides_changes = counts.changes != sqlite3_changes64(ambient->db);
-    if (ambient->overrides_changes)
-        (void)sqlite3_trace_v2(ambient->db, SQLITE_TRACE_STMT, note_nesting, ambient);
+    ambient->set = counts;
+}
+
+void sl_ambient_watch(sl_ambient *ambient, sqlite3_stmt *compiled) {
+    ambient->running = compiled;
+    if (ambient->overrides_changes && compiled)
+        (void)sqlite3_stmt_status(compiled, SQLITE_STMTSTATUS_RUN, true);
 }
 
 void sl_ambient_release(sl_ambient *ambient) {
-    if (ambient->overrides_changes)
-        (void)sqlite3_trace_v2(ambient->db, 0, NULL, NULL);
-    ambient->overrides_changes = ambient->nested = false;
+    ambient->overrides_changes = false;
 }
 
 bool sl_ambient_register(sl_ambient *ambient, sqlite3 *db) {

@@ -27,9 +27,9 @@ typedef struct {
     uint64_t draws;        /* that it has made */
 
     sqlite3_int64 total_offset; /* what SQLite has counted for statements that ran twice */
-    bool overrides_changes;     /* until a statement has written, changes() is `changes` */
-    sqlite3_int64 changes;
-    bool nested; /* a trigger or a virtual table may have set it since, so changes() fails */
+    bool overrides_changes;     /* until a statement has written, changes() is that of `set` */
+    sl_counts set;
+    sqlite3_stmt *running; /* meanwhile */
 } sl_ambient;
 
 /* Makes the VFS tell the time by the running statement's occasion. */
@@ -43,6 +43,8 @@ void sl_ambient_enter(sl_ambient *ambient, sl_occasion *occasion);
 
 sl_counts sl_ambient_counts(const sl_ambient *ambient);
 
-/* SQLite's own count of changes takes over again at sl_ambient_release. */
+/* SQLite's own count of changes takes over again at sl_ambient_release. Until then, call the second
+ * before each step, and with NULL after it. */
 void sl_ambient_set_counts(sl_ambient *ambient, sl_counts counts);
+void sl_ambient_watch(sl_ambient *ambient, sqlite3_stmt *compiled);
 void sl_ambient_release(sl_ambient *ambient);

@@ -227,6 +227,16 @@ void sl_database_settle(sl_access *access) {
     access->misled |= code != SQLITE_OK && code != SQLITE_NOTFOUND;
 }
 
+bool sl_database_end_blobs(sqlite3 *db) {
+    bool found = false;
+    for (sqlite3_stmt *each = sqlite3_next_stmt(db, NULL); each; each = sqlite3_next_stmt(db, each))
+        if (sqlite3_stmt_busy(each) && !sqlite3_sql(each)) {
+            sqlite3_reset(each);
+            found = true;
+        }
+    return found;
+}
+
 static int is_schema_writable(sqlite3 *db) {
     int writable = 0;
     (void)sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, -1, &writable);

@@ -23,6 +23,10 @@ void sl_database_enforce_keys(sl_access *access);
  * `misled` until the schema has been forgotten. */
 void sl_database_settle(sl_access *access);
 
+/* Ends the statements behind a virtual table's open blobs, if there are any. The caller must then
+ * roll back before anything else, which makes the table close them. */
+SL_MUST_USE bool sl_database_end_blobs(sqlite3 *db);
+
 /* With `writable_schema` on, SQLite swallows any failure to read the schema, an interrupt too. So
  * after each call, and before each commit, this makes either a mark and sets `half_read`. */
 void sl_database_notice_failure(sl_access *access);

@@ -14,7 +14,11 @@ int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
     handle->access.may_tear |= writes || !has_columns;
     handle->access.stepping = compiled;
     sl_meter_watch_values(true);
+    sl_ambient_watch(&handle->ambient, compiled);
     const int code = sqlite3_step(compiled);
+    sl_ambient_watch(&handle->ambient, NULL);
+    if (writes && !handle->access.outdated)
+        sl_ambient_release(&handle->ambient);
     sl_meter_watch_values(false);
     /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. A write
      * that is a transaction of its own may have committed by now: the commit hook has looked first.
@@ -75,7 +79,7 @@ bool sl_end_statement(sl_session *session) {
 void sl_report_changes(sl_session *session) {
     if (!session->native || !session->own.db)
         return;
-    const sl_counts now = sl_ambient_counts(&session->ambient);
+    const sl_counts now = sl_ambient_counts(&session->own.ambient);
     if (memcmp(&now, &session->reported_counts, sizeof now) == 0)
         return;
     session->reported_counts = now;

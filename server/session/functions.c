@@ -197,7 +197,7 @@ bool sl_on_function(sl_session *session, sl_reader *body) {
         return sl_refuse_malformed(session, "DefineFunction");
     if (!session->native || !session->own.db)
         return sl_refuse(session, "0A000", "functions need native mode, and an open database");
-    if (!list_name(session, name) || !sl_record_end(session))
+    if (!sl_record_end(session) || !list_name(session, name))
         return false;
     function *defined = sl_meter_zeroed(sizeof *defined + strlen(name) + 1);
     if (!defined)

@@ -23,8 +23,9 @@ static int note_truth(void *truth, int count, char **values, char **columns) {
 void sl_record_begin(sl_session *session) {
     if (!sl_user_writes_any(&session->user) || sl_instance_charter(session->instance)->oblivious)
         return;
-    session->record = (sl_record){
-        .on = true, .entries = sl_meter_writer(), .counts = sl_ambient_counts(&session->ambient)};
+    session->record = (sl_record){.on = true,
+                                  .entries = sl_meter_writer(),
+                                  .counts = sl_ambient_counts(&session->own.ambient)};
     /* An earlier cursor would keep its snapshot through the rollback that a replay begins with. */
     sqlite3 *db = session->own.db;
     session->record.spoilt =
@@ -123,7 +124,7 @@ static void open_entry(sl_session *session, sqlite3_stmt *compiled, sl_reader pa
     record->has_savepoint |= session->transaction.kind == SL_COMMAND_SAVEPOINT;
     if (session->own.procedure && !record->catalog_version)
         record->catalog_version = session->catalog_version;
-    session->ambient.draws = 0;
+    session->own.ambient.draws = 0;
     sl_answers_begin(&session->recorder.answers, record->latest.occasion.number);
 }
 
@@ -141,9 +142,9 @@ static int step(sl_session *session, sqlite3_stmt *compiled, bool recorded) {
                    : record->spoilt ? SL_COURSE_DIRECT
                                     : SL_COURSE_REPLAY;
     record->inserted = false;
-    sl_ambient_enter(&session->ambient, recorded ? &record->latest.occasion : NULL);
+    sl_ambient_enter(&session->own.ambient, recorded ? &record->latest.occasion : NULL);
     const int code = sl_step_once(&session->own, compiled);
-    sl_ambient_enter(&session->ambient, NULL);
+    sl_ambient_enter(&session->own.ambient, NULL);
     hint->course = drafts ? SL_COURSE_DRAFT : SL_COURSE_DIRECT;
     record->work += work_of(compiled) - work;
     record->has_new_rows |= record->inserted;
@@ -180,13 +181,12 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
         const sl_turn_outcome outcome = sl_take_turn(session, compiled);
         if (outcome == SL_TURN_REPLAYED)
             code = sl_step_once(own, compiled);
-        sl_ambient_release(&session->ambient);
         return outcome == SL_TURN_REFUSED ? SL_STEP_REFUSED : code;
     }
     if (recorded && !own->access.outdated) { /* or else it was stopped before it started */
         record->latest.steps++;
         record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
-        sl_answers_add(&session->recorder.answers, &session->ambient, compiled, code);
+        sl_answers_add(&session->recorder.answers, &session->own.ambient, compiled, code);
     }
     const bool goes_on = recorded && !is_long;
     if (!starts && goes_on)

@@ -35,16 +35,14 @@ static void keep(sl_recorder *recorder, sqlite3_stmt *compiled) {
 static bool answers_alike(sl_session *session, sqlite3_stmt *compiled, sl_recorded entry) {
     sl_answers *answers = &session->recorder.answers;
     sl_answers_begin(answers, entry.occasion.number);
-    session->ambient.draws = 0;
-    sl_ambient_enter(&session->ambient, &entry.occasion);
+    session->own.ambient.draws = 0;
+    sl_ambient_enter(&session->own.ambient, &entry.occasion);
     int code = SQLITE_ROW;
     for (; entry.steps > 0 && code == SQLITE_ROW; entry.steps--) {
         code = sl_step_once(&session->own, compiled);
-        if (!sqlite3_stmt_readonly(compiled))
-            sl_ambient_release(&session->ambient);
-        sl_answers_add(answers, &session->ambient, compiled, code);
+        sl_answers_add(answers, &session->own.ambient, compiled, code);
     }
-    sl_ambient_enter(&session->ambient, NULL);
+    sl_ambient_enter(&session->own.ambient, NULL);
     uint8_t digest[SL_TAG_BYTES] = {0};
     sl_answers_finish(answers, digest);
     return entry.steps == 0 && sodium_memcmp(digest, entry.digest, sizeof digest) == 0;
@@ -84,7 +82,7 @@ static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
     bool same = roll_back(session, cursor) &&
                 (!record->defers_keys || sqlite3_exec(own->db, "PRAGMA defer_foreign_keys = ON",
                                                       NULL, NULL, NULL) == SQLITE_OK);
-    sl_ambient_set_counts(&session->ambient, record->counts);
+    sl_ambient_set_counts(&session->own.ambient, record->counts);
     own->access.replaying = true;
     sl_reader entries = sl_reader_of(record->entries.data, record->entries.size);
     while (same && entries.left > 0) {
@@ -141,18 +139,18 @@ static bool start_over(sl_session *session, int code, bool replays, bool drafted
         cursor = NULL;
     sqlite3_reset(running);
     sqlite3_reset(cursor);
-    const sl_counts told = sl_ambient_counts(&session->ambient);
+    const sl_counts told = sl_ambient_counts(&session->own.ambient);
     const sl_access before = *access; /* which is about the running statement */
     access->watched = false;
     const bool done = replays && has_same_procedures(session) && run_record(session, cursor);
     if (!done)
         give_up(session, code, cursor, replays && !drafted);
     if (session->transaction.is_lost)
-        sl_ambient_set_counts(&session->ambient, told);
+        sl_ambient_set_counts(&session->own.ambient, told);
     if (session->transaction.is_lost && portal)
         portal->aborted = true;
-    if (!done || !running) /* or else that statement has yet to count its changes */
-        sl_ambient_release(&session->ambient);
+    if (!done)
+        sl_ambient_release(&session->own.ambient);
     access->watched = before.watched;
     access->refused = before.refused;
     access->denial = NULL;

@@ -207,7 +207,7 @@ void sl_session_end(sl_session *session) {
     sl_record_drop(session);
     sl_fairness_end(session, false);
     sl_wipe(&session->recorder, sizeof session->recorder);
-    sl_wipe(session->ambient.key, sizeof session->ambient.key);
+    sl_wipe(session->own.ambient.key, sizeof session->own.ambient.key);
     sqlite3_close(session->own.db);
     sqlite3_close(session->definer.db);
     session->own.db = session->definer.db = NULL;

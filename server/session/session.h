@@ -27,6 +27,7 @@ typedef struct {
     sqlite3 *db;
     sl_access access;
     sl_vfs_hint hint;
+    sl_ambient ambient;    /* the definer does without */
     const char *procedure; /* the name of the one that is running on it, or NULL */
 } sl_handle;
 
@@ -76,7 +77,6 @@ typedef struct sl_session {
     sl_variables variables;
     sl_transaction transaction;
     sl_fairness fairness;
-    sl_ambient ambient; /* of `own` */
     sl_record record;
     sl_recorder recorder;
     const sl_reader *parameters; /* of the statement that is stepped next, as saved; or NULL */

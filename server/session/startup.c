@@ -141,7 +141,7 @@ static sl_status open_handle(sl_session *session, sl_handle *handle) {
                                  .cancelled = &session->cancelled};
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
-    if (handle == &session->own && !sl_ambient_register(&session->ambient, db)) {
+    if (handle == &session->own && !sl_ambient_register(&session->own.ambient, db)) {
         sqlite3_close(db);
         return sl_fail_nomem();
     }

@@ -140,6 +140,13 @@ void sl_fail_transaction(sl_session *session) {
     /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
     if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
         sl_abort_portals(session);
+    /* So it does for the blob that FTS5 in 3.40 can leave open after a write. */
+    if (session->error.code == SQLITE_INTERRUPT && is_inside(&session->own) &&
+        !sl_has_unfinished_portal(session) && sl_database_end_blobs(session->own.db)) {
+        session->wire->broken |=
+            sqlite3_exec(session->own.db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
+        transaction->is_lost = true;
+    }
     release_snapshot(session, &session->own);
     if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
@@ -157,9 +164,9 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
     session->own.access.may_tear = false;
     /* Whatever unwinds a nested block on the way out must not hide that a retry is called for. */
     if (session->transaction.is_lost && kind == SL_COMMAND_ROLLBACK_TO)
-        return sl_refuse_as(session, SQLITE_BUSY_SNAPSHOT, NULL,
-                            "database is locked: the transaction could not take the turn, and is "
-                            "lost; roll it back, and run it again");
+        return sl_refuse_as(
+            session, SQLITE_BUSY_SNAPSHOT, NULL,
+            "database is locked: the transaction has been undone; roll it back, and run it again");
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
            kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
            sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");

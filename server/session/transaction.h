@@ -29,7 +29,7 @@ typedef struct {
     sl_tx_state state;
     sl_command_kind kind;     /* of the statement that is being compiled, bound or run */
     bool has_spare_savepoint; /* the latest write was a unit, which has yet to be released */
-    bool is_lost;             /* it could not take the turn, and SQLite has rolled it back */
+    bool is_lost;             /* it has been rolled back, mostly since it could not take the turn */
 } sl_transaction;
 
 typedef struct {

@@ -153,7 +153,7 @@ static sl_status release(sl_database_file *file, bool ends) {
     set_snapshot(file, NULL);
     if (file->debt.reported)
         clear_debt(&file->debt);
-    if (file->freed_space)
+    if (file->freed_space && !file->kept_txn) /* or it would wait for that turn */
         sl_ignore(sl_store_compact(file->store, sl_database_patience(file))); /* it can also wait */
     file->freed_space = false;
     return SL_OK;

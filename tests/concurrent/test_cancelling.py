@@ -77,3 +77,18 @@ def test_a_cancelled_read_is_not_replayed(db, rival, pool):
     rival.commit_elsewhere()
     with conflict():
         db.execute(WRITE)
+
+
+@pytest.mark.parametrize("begin", ["begin", "begin concurrent"])
+def test_a_full_text_table_does_not_keep_it_interrupted(client, rival, pool, begin):
+    """In SQLite 3.40 it leaves a blob open after a write, which counts as a running statement."""
+    rival.script("create virtual table notes using fts5(body); insert into notes values ('a')")
+    run(client, "select * from notes")
+    rival.sql("insert into notes values ('b')")
+    run(client, begin, "insert into notes values ('c')")
+    endless = pool.submit(run, client, FOREVER)
+    wait_until(lambda: cancel(client) or endless.done(), "the cancellation")
+    with fails("57014"):
+        endless.result()
+    client.execute("rollback")
+    rival.sql("drop table notes")

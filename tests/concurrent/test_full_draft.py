@@ -4,7 +4,7 @@ import pytest
 
 from sealite import _messages as messages
 from support.raw_client import POSTGRES
-from support.rival import READ, SPOIL
+from support.rival import READ, SPOIL, conflict, run
 from support.users import add_user, define
 
 SMALL_TABLES = [f"small{n}" for n in range(7)]
@@ -64,3 +64,13 @@ def test_a_read_takes_the_turn_and_does_not_sleep_for_it(connect_raw, rival):
     assert client.run("select sum(length(hex(pad))) from wide") == [("240000",)]
     client.run("commit")
     assert rival.sql("select n from small0") == [(1,)]
+
+
+def test_a_replay_that_spills_and_then_conflicts_does_not_wait_for_itself(connect, rival):
+    rival.script("create table source(x); create table target(x)")
+    db = connect(timeout=1e6)
+    run(db, "pragma cache_size = 10", "begin concurrent", "insert into target select x from source")
+    rival.sql("insert into source select zeroblob(3000) from generate_series(1, 50)")
+    with conflict():
+        db.execute("commit")
+    assert rival.finds_the_turn_free()

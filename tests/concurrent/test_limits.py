@@ -90,7 +90,6 @@ def test_a_client_that_stalls_loses_the_turn_but_not_a_draft(connect, rival):
 
 @pytest.mark.long
 def test_memory_may_run_out_anywhere_in_the_write_that_follows_a_replay(tmp_path):
-    """SQLite needs memory to trace a statement of a virtual table, more so for a long name."""
     name = "n" * 20_000
     fill = f"select typeof(min({'0, ' * 16}randomblob(?), randomblob(?)))"
 

@@ -221,7 +221,7 @@ DEFENCES = {
     ),
     "replay's counts": Defence(
         REPLAY,
-        "sl_ambient_set_counts(&session->ambient, record->counts);",
+        "sl_ambient_set_counts(&session->own.ambient, record->counts);",
         "",
         "ordinary",
         f"wrong answer|{NEEDLESS}",

@@ -161,7 +161,7 @@ const sim_statement sim_statements[] = {
     /* Foreign keys. `strict` waits for the commit only under defer_foreign_keys. */
     {3, SIM_CHANGE, .sql = "REPLACE INTO children VALUES ($1 % 2, NULL, $2 % 3)",
      .tally = "deferred keys", .calm = true, .needs = SIM_IN_STEPS},
-    {3, SIM_CHANGE, .sql = "REPLACE INTO children VALUES ($1 % 2, $2 % 3, NULL)", .calm = true},
+    {7, SIM_CHANGE, .sql = "REPLACE INTO children VALUES ($1 % 2, $2 % 3, NULL)", .calm = true},
     {3, SIM_CHANGE, .sql = "INSERT OR IGNORE INTO parents VALUES ($1 % 3)", .calm = true},
     {2, SIM_CHANGE, .sql = "DELETE FROM parents WHERE id = $1 % 3", .calm = true,
      .needs = SIM_IN_STEPS},
@@ -184,7 +184,7 @@ const sim_statement sim_statements[] = {
     {3, SIM_QUERY, .sql = "SELECT tick FROM extra"},
 
     /* Procedures, whose bodies are the plain texts. */
-    {5, SIM_CALL, .sql = "CALL claim($1, $2)",
+    {12, SIM_CALL, .sql = "CALL claim($1, $2)",
      .plain = "UPDATE clock SET tick = tick + 1; "
               "SELECT refuse('taken for ' || amount) FROM claims WHERE id = $1 % 3; "
               "INSERT INTO claims VALUES ($1 % 3, $2) RETURNING amount, " TICK},
