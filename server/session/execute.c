@@ -5,29 +5,31 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A statement that writes takes the turn before it reads, so that its snapshot is not outdated. */
 int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
+    sl_access *access = &handle->access;
     const bool writes = !sqlite3_stmt_readonly(compiled);
-    handle->hint.will_write = writes;
     const bool has_columns = sqlite3_column_count(compiled) > 0;
     const bool is_inside = !sqlite3_get_autocommit(handle->db);
-    handle->access.may_tear |= writes || !has_columns;
-    handle->access.stepping = compiled;
+    handle->hint.will_write = writes; /* it takes the turn first, lest its snapshot be outdated */
+    access->may_tear |= writes || !has_columns;
+    access->stepping = compiled;
     sl_meter_watch_values(true);
     sl_ambient_watch(&handle->ambient, compiled);
+
     const int code = sqlite3_step(compiled);
+
     sl_ambient_watch(&handle->ambient, NULL);
-    if (writes && !handle->access.outdated)
-        sl_ambient_release(&handle->ambient);
     sl_meter_watch_values(false);
-    /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. A write
-     * that is a transaction of its own may have committed by now: the commit hook has looked first.
-     */
-    if (*handle->access.cancelled && (code == SQLITE_ROW || (writes ? is_inside : has_columns)))
-        sl_mark_cancellation();
-    handle->access.stepping = NULL;
-    handle->access.screened = (sl_screened){0};
+    access->stepping = NULL;
+    access->screened = (sl_screened){0};
+    access->failed_to_flush = !writes && (code == SQLITE_READONLY || code == SQLITE_AUTH);
     handle->hint.will_write = false;
+    if (writes && !access->outdated)
+        sl_ambient_release(&handle->ambient);
+    /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. For a
+     * write outside a transaction the commit hook has seen to that. */
+    if (*access->cancelled && (code == SQLITE_ROW || (writes ? is_inside : has_columns)))
+        sl_mark_cancellation();
     return code;
 }
 

@@ -96,6 +96,10 @@ void sl_forget_error(sl_session *session);
 SL_MUST_USE bool sl_may_run(sl_session *session, sl_command_kind kind);
 SL_MUST_USE bool sl_may_write(sl_session *session);
 
+/* Ends the savepoint that the previous statement has left open, unless this one only reads, or
+ * ends it anyway. */
+SL_MUST_USE bool sl_release_spare(sl_session *session, sl_command_kind kind);
+
 /* Runs a statement that SQLite has compiled, under the rules of this kind of client. */
 SL_MUST_USE bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
                                   sl_describe describe);

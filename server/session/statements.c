@@ -80,7 +80,8 @@ bool sl_compile(sl_session *session, const char *sql, sl_command *command, sqlit
     *command = sl_command_of(sql);
     *compiled = NULL;
     if (!may_compile(session, sql, command->kind) ||
-        (command->is_pragma && !sl_record_end(session)))
+        (command->is_pragma &&
+         !(sl_release_spare(session, command->kind) && sl_record_end(session))))
         return false;
     if (sl_token_is(sl_token_first(sql), "copy call")) {
         *tail = sl_token_tail(sl_token_first(sql));

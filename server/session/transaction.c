@@ -124,9 +124,12 @@ static bool is_guard_tripped(const sl_session *session) {
 
 /* SQLite's own undoing cannot be trusted after a mark or an interrupt. It may have missed the mark,
  * and stored another value. And as a savepoint opens, be it a statement's own, full-text tables
- * write what earlier statements have left them, and forget it even if that fails. */
+ * write what earlier statements have left them, and forget it even if that fails, as it does
+ * under PRAGMA query_only. */
 static bool may_be_torn(const sl_session *session) {
-    return session->own.access.may_tear && (session->error.marked || session->cancelled) &&
+    const sl_access *access = &session->own.access;
+    return access->may_tear &&
+           (session->error.marked || session->cancelled || access->failed_to_flush) &&
            session->transaction.state != SL_TX_NONE &&
            sqlite3_txn_state(session->own.db, NULL) == SQLITE_TXN_WRITE;
 }
@@ -252,9 +255,7 @@ static bool is_conflict(int code) {
            code == SQLITE_CONSTRAINT;
 }
 
-/* Ends the savepoint that the previous statement has left open, unless this one only reads, or
- * ends it anyway. */
-static bool release_spare(sl_session *session, sl_command_kind kind) {
+bool sl_release_spare(sl_session *session, sl_command_kind kind) {
     if (!session->transaction.has_spare_savepoint || kind == SL_COMMAND_SELECT)
         return true;
     session->transaction.has_spare_savepoint = false;
@@ -275,7 +276,7 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     /* Any error fails the whole transaction of a client that is not native. */
     const bool whole = writes && !alone && session->native && session->user.role != SL_ROLE_OWNER &&
                        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy);
-    if ((writes && !sl_may_write(session)) || !release_spare(session, kind))
+    if ((writes && !sl_may_write(session)) || !sl_release_spare(session, kind))
         return false;
     const bool begins = session->transaction.state == SL_TX_NONE &&
                         (kind == SL_COMMAND_BEGIN || kind == SL_COMMAND_SAVEPOINT);

@@ -1,5 +1,7 @@
 """In a transaction, SQLite keeps what a statement did before an error that it did not foresee."""
 
+import re
+
 import pytest
 
 import sealite
@@ -102,3 +104,24 @@ def test_the_client_s_savepoints_are_left_alone(server, writer):
         begin; insert into parents values (10); commit;
     """)
     assert server.sql("select group_concat(id) from parents") == [("1,2,6,7,8,10",)]
+
+
+@pytest.mark.parametrize("module", ["fts4", "fts5"])
+@pytest.mark.parametrize("role", ["owner", "read-write"])
+@pytest.mark.parametrize("between", ["select 1", "savepoint s"])
+def test_query_only_tears_no_index(server, connect, module, role, between):
+    """It makes a full-text table fail to write the terms that it has kept back, and forget them."""
+    name = re.sub(r"\W", "_", f"{module} {role} {between}")
+    owner = connect(server.profile)
+    owner.execute(f"create virtual table {name} using {module}(body)")
+    db = connect(add_user(server, name, role)) if role != "owner" else owner
+    db.executescript(f"begin; insert into {name} values ('needle')")
+    failed = False
+    for sql in "pragma query_only = on", between, "pragma query_only = off", "commit":
+        try:
+            db.execute(sql)
+        except sealite.Error:
+            failed = True
+    found = owner.execute(f"select * from {name} where {name} match 'needle'").fetchall()
+    assert found == owner.execute(f"select * from {name}").fetchall()
+    assert between == "savepoint s" or (found and not failed)

@@ -22,10 +22,10 @@ _PRIVILEGES = ("select", "insert", "update", "delete", "call")
 _WRITES = ("insert", "update", "delete")
 _RTREE_SUFFIXES = ("node", "parent", "rowid")
 # With these in its definition, a full-text table has no shadow table of that suffix. SQLite goes by
-# the name alone, and would take an ordinary table for one.
+# the name alone, and would take an ordinary table for one. FTS5 lets an option be cut short.
 _DOES_WITHOUT = {
-    "content": r"^(?!.*contentless_unindexed\W+1).*\bcontent\s*=",
-    "docsize": r"\b(columnsize\W+0|matchinfo\s*=|using\W+fts3)",
+    "content": r"^(?!.*contentless_unindexed\W+1).*\bc(o|on|ont|onte|onten|ontent)?\s*=",
+    "docsize": r"\b(col\w*\s*=\W*0|matchinfo\s*=|using\W+fts3)",
 }
 
 _Grant = tuple[str, str, str]
