@@ -158,6 +158,21 @@ static bool tells_new_rowid(const sl_session *session, sqlite3_stmt *compiled) {
            (session->native || sqlite3_column_count(compiled) > 0) && has_drafted(session);
 }
 
+/* Nobody has seen the step's answer yet, so after a replay it can simply be taken again. */
+static int step_with_turn(sl_session *session, sqlite3_stmt *compiled, int code) {
+    const sl_turn_outcome outcome = sl_take_turn(session, compiled);
+    if (outcome == SL_TURN_REFUSED)
+        return SL_STEP_REFUSED;
+    return outcome == SL_TURN_REPLAYED ? sl_step_once(&session->own, compiled) : code;
+}
+
+static void note_answer(sl_session *session, sqlite3_stmt *compiled, int code) {
+    sl_record *record = &session->record;
+    record->latest.steps++;
+    record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
+    sl_answers_add(&session->recorder.answers, &session->own.ambient, compiled, code);
+}
+
 int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reader *parameters) {
     sl_record *record = &session->record;
     sl_handle *own = &session->own;
@@ -173,21 +188,13 @@ int sl_step_recorded(sl_session *session, sqlite3_stmt *compiled, const sl_reade
     if (!recorded && has_drafted(session))
         return sl_record_end(session) ? sl_step_once(own, compiled) : SL_STEP_REFUSED;
 
-    int code = step(session, compiled, recorded);
-    /* Nobody has seen this step's answer yet, so after a replay it can simply be taken again. */
+    const int code = step(session, compiled, recorded);
     const bool is_long = record->work > SL_RECORD_MAX_WORK;
     if (own->hint.must_replay || tells_new_rowid(session, compiled) ||
-        (is_long && has_drafted(session))) {
-        const sl_turn_outcome outcome = sl_take_turn(session, compiled);
-        if (outcome == SL_TURN_REPLAYED)
-            code = sl_step_once(own, compiled);
-        return outcome == SL_TURN_REFUSED ? SL_STEP_REFUSED : code;
-    }
-    if (recorded && !own->access.outdated) { /* or else it was stopped before it started */
-        record->latest.steps++;
-        record->latest_compiled = code == SQLITE_ROW ? compiled : NULL;
-        sl_answers_add(&session->recorder.answers, &session->own.ambient, compiled, code);
-    }
+        (is_long && has_drafted(session)))
+        return step_with_turn(session, compiled, code);
+    if (recorded && !own->access.outdated) /* or else it was stopped before it started */
+        note_answer(session, compiled, code);
     const bool goes_on = recorded && !is_long;
     if (!starts && goes_on)
         return code;

@@ -97,7 +97,11 @@ static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
         same = same && !entries.failed && !sl_marked() && !session->cancelled;
     }
     own->access.replaying = false;
-    return same;
+    /* If no entry has taken the snapshot, it must be taken all the same, and the turn with it: the
+     * guards have looked at this schema. */
+    return same &&
+           (sqlite3_txn_state(own->db, "main") != SQLITE_TXN_NONE ||
+            sqlite3_exec(own->db, "PRAGMA main.schema_version", NULL, NULL, NULL) == SQLITE_OK);
 }
 
 static bool has_same_procedures(sl_session *session) {

@@ -124,8 +124,10 @@ static bool serve_message(sl_session *session) {
     }
     const bool idle = session->request == SL_REQUEST_NONE;
     if (idle) { /* any cancellation was meant for an earlier request */
+        pthread_mutex_lock(&session->own_lock);
         session->cancelled_by = SL_LIMIT_NONE;
         session->cancelled = false;
+        pthread_mutex_unlock(&session->own_lock);
         session->request = SL_REQUEST_RUNNING;
     }
     /* A dismissed session starts nothing, but finishes its reply: it may have committed. */
@@ -172,9 +174,9 @@ void sl_session_run(sl_session *session) {
 /* An interrupt lasts while any statement is unfinished, so it would fail a client's other cursors
  * and its next statements too. Unless a limit is the cause, the progress handler acts instead. */
 void sl_session_cancel(sl_session *session) {
+    pthread_mutex_lock(&session->own_lock); /* so that no interrupt outlasts its `cancelled` */
     session->cancelled = true;
     const bool forced = session->cancelled_by || session->dismissal || session->evicted;
-    pthread_mutex_lock(&session->own_lock);
     if (session->own.db && (forced || !session->has_cursors))
         sqlite3_interrupt(session->own.db);
     pthread_mutex_unlock(&session->own_lock);

@@ -91,7 +91,7 @@ typedef struct sl_session {
     sl_span statement;             /* times each message, and each statement in one */
     sl_span holding;               /* lasts for as long as it may have a snapshot */
     _Atomic uint32_t timeout_ms;   /* the statement_timeout in effect, or 0 */
-    pthread_mutex_t own_lock;      /* held to replace `own.db`, and by others to use it */
+    pthread_mutex_t own_lock;      /* held to replace `own.db`, to cancel, and to undo that */
     _Atomic sl_limit cancelled_by; /* the limit behind `cancelled`, if any */
     _Atomic sl_limit dismissal;    /* why it is to end */
 

@@ -143,7 +143,7 @@ void sl_fail_transaction(sl_session *session) {
     /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
     if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
         sl_abort_portals(session);
-    /* So it does for the blob that FTS5 in 3.40 can leave open after a write. */
+    /* So it does for the blob that an R*Tree, or FTS5 in 3.40, leaves open after a write. */
     if (session->error.code == SQLITE_INTERRUPT && is_inside(&session->own) &&
         !sl_has_unfinished_portal(session) && sl_database_end_blobs(session->own.db)) {
         session->wire->broken |=
@@ -151,7 +151,8 @@ void sl_fail_transaction(sl_session *session) {
         transaction->is_lost = true;
     }
     release_snapshot(session, &session->own);
-    if (transaction->state == SL_TX_IMPLICIT)
+    if (transaction->state == SL_TX_IMPLICIT ||
+        (transaction->is_lost && !session->native && is_end(transaction->kind)))
         (void)roll_back(session);
     else if (transaction->is_lost || is_guard_tripped(session) || may_be_torn(session) ||
              (!session->native && transaction->state != SL_TX_NONE))

@@ -92,3 +92,17 @@ def test_a_full_text_table_does_not_keep_it_interrupted(client, rival, pool, beg
         endless.result()
     client.execute("rollback")
     rival.sql("drop table notes")
+
+
+def test_a_cancelled_commit_ends_the_transaction_despite_a_blob(server, postgres, rival, pool):
+    rival.script("create virtual table boxes using rtree(id, a, b)")
+    run(postgres, "begin concurrent", "insert into boxes(a, b) values (1, 2)")
+    rival.sql("begin immediate")
+    commit = pool.submit(postgres.execute, "commit")
+    server.await_metric("writers_waiting", 1)
+    postgres.cancel()
+    with fails("57014"):
+        commit.result()
+    assert postgres.info.transaction_status.name == "IDLE"
+    run(rival.db, "drop table boxes", "commit")
+    server.await_metric("writers_waiting", 0)
