@@ -3,6 +3,7 @@
 #include "tests/unit/check.h"
 
 #include <gcrypt.h>
+#include <mbedtls/chachapoly.h>
 #include <mbedtls/gcm.h>
 #include <sodium.h>
 #include <string.h>
@@ -35,6 +36,20 @@ static void seal_mbedtls(void) {
           !mbedtls_gcm_crypt_and_tag(&gcm, MBEDTLS_GCM_ENCRYPT, sizeof block, nonce, sizeof nonce,
                                      NULL, 0, block, block, sizeof tag, tag));
     mbedtls_gcm_free(&gcm);
+}
+
+static void record_sodium(void) {
+    CHECK(!crypto_aead_chacha20poly1305_ietf_encrypt_detached(block, tag, NULL, block, sizeof block,
+                                                              NULL, 0, NULL, nonce, seed));
+}
+
+static void record_mbedtls(void) {
+    mbedtls_chachapoly_context cipher;
+    mbedtls_chachapoly_init(&cipher);
+    CHECK(!mbedtls_chachapoly_setkey(&cipher, seed) &&
+          !mbedtls_chachapoly_encrypt_and_tag(&cipher, sizeof block, nonce, NULL, 0, block, block,
+                                              tag));
+    mbedtls_chachapoly_free(&cipher);
 }
 
 static void digest_sodium(void) {
@@ -84,10 +99,11 @@ int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
-    } jobs[] = {{"seal-gcrypt", seal_gcrypt},     {"seal-sodium", seal_sodium},
-                {"seal-mbedtls", seal_mbedtls},   {"digest-sodium", digest_sodium},
-                {"digest-gcrypt", digest_gcrypt}, {"sign-sodium", sign_sodium},
-                {"sign-gcrypt", sign_gcrypt},     {NULL, NULL}};
+    } jobs[] = {{"seal-gcrypt", seal_gcrypt},       {"seal-sodium", seal_sodium},
+                {"seal-mbedtls", seal_mbedtls},     {"digest-sodium", digest_sodium},
+                {"digest-gcrypt", digest_gcrypt},   {"sign-sodium", sign_sodium},
+                {"sign-gcrypt", sign_gcrypt},       {"record-sodium", record_sodium},
+                {"record-mbedtls", record_mbedtls}, {NULL, NULL}};
     CHECK(count == 3 && sodium_init() >= 0 && gcry_check_version(NULL));
     size_t job = 0;
     while (jobs[job].name && strcmp(jobs[job].name, arguments[1]) != 0)

@@ -7,9 +7,11 @@ from benchmarks import TOOLS
 from benchmarks.harness.measure import Figure, Options, check_same, interleave
 from benchmarks.harness.programs import output_of
 
-# The library that does the job comes first.
+# The library that does the job comes first. A record that is sealed twice is as before, so the
+# results of an even number would agree in any case.
 _JOBS = {
     "seal": ("4 KiB by AES-256-GCM under a new key", 20_000, ("gcrypt", "sodium", "mbedtls")),
+    "record": ("A TLS record of 4 KiB by ChaCha20-Poly1305", 20_001, ("sodium", "mbedtls")),
     "digest": ("4 KiB by BLAKE2b-256", 20_000, ("sodium", "gcrypt")),
     "sign": ("An Ed25519 signature", 200, ("sodium", "gcrypt")),
 }
