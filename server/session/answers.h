@@ -2,7 +2,7 @@
  *
  * It is GMAC, under a key of the session's. No tag leaves the session either, so one nonce can
  * serve a statement and its replay. Every transaction that reads pays for it, and a hash without a
- * key takes ten times as long. */
+ * key takes several times as long. */
 #pragma once
 
 #include "server/engine/ambient.h"
