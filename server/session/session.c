@@ -177,7 +177,7 @@ void sl_session_cancel(sl_session *session) {
     pthread_mutex_lock(&session->own_lock); /* so that no interrupt outlasts its `cancelled` */
     session->cancelled = true;
     const bool forced = session->cancelled_by || session->dismissal || session->evicted;
-    if (session->own.db && (forced || !session->has_cursors))
+    if (session->own.db && (forced || (session->statement.current && !session->has_cursors)))
         sqlite3_interrupt(session->own.db);
     pthread_mutex_unlock(&session->own_lock);
 }

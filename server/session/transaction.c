@@ -66,10 +66,22 @@ void sl_assert_transaction(const sl_session *session) {
     (void)state;
 }
 
+/* An R*Tree, and FTS5 in 3.40, leave a blob open after a write. SQLite then stays interrupted, and
+ * refuses everything. Returns whether there was such a blob. */
+static bool roll_back_past_blobs(sl_session *session) {
+    sqlite3 *db = session->own.db;
+    if (!is_inside(&session->own) || sl_has_unfinished_portal(session) ||
+        !sl_database_end_blobs(db))
+        return false;
+    session->wire->broken |= sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
+    return true;
+}
+
 /* If even this fails, the transaction stays failed, so that no later statement can commit it. */
 static bool roll_back(sl_session *session) {
     if (is_inside(&session->own))
         (void)sqlite3_exec(session->own.db, "ROLLBACK", NULL, NULL, NULL);
+    (void)roll_back_past_blobs(session);
     move(session, is_inside(&session->own) ? SL_TX_FAILED : SL_TX_NONE);
     return session->transaction.state == SL_TX_NONE;
 }
@@ -143,16 +155,10 @@ void sl_fail_transaction(sl_session *session) {
     /* SQLite stays interrupted while any statement is unfinished, and would refuse the ROLLBACK. */
     if (session->error.code == SQLITE_INTERRUPT && (!session->native || session->guarded))
         sl_abort_portals(session);
-    /* So it does for the blob that an R*Tree, or FTS5 in 3.40, leaves open after a write. */
-    if (session->error.code == SQLITE_INTERRUPT && is_inside(&session->own) &&
-        !sl_has_unfinished_portal(session) && sl_database_end_blobs(session->own.db)) {
-        session->wire->broken |=
-            sqlite3_exec(session->own.db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
+    if (session->error.code == SQLITE_INTERRUPT && roll_back_past_blobs(session))
         transaction->is_lost = true;
-    }
     release_snapshot(session, &session->own);
-    if (transaction->state == SL_TX_IMPLICIT ||
-        (transaction->is_lost && !session->native && is_end(transaction->kind)))
+    if (transaction->state == SL_TX_IMPLICIT)
         (void)roll_back(session);
     else if (transaction->is_lost || is_guard_tripped(session) || may_be_torn(session) ||
              (!session->native && transaction->state != SL_TX_NONE))

@@ -106,3 +106,11 @@ def test_a_cancelled_commit_ends_the_transaction_despite_a_blob(server, postgres
     assert postgres.info.transaction_status.name == "IDLE"
     run(rival.db, "drop table boxes", "commit")
     server.await_metric("writers_waiting", 0)
+
+
+def test_one_between_requests_is_forgotten_despite_a_blob(postgres, rival):
+    rival.script("create virtual table boxes using rtree(id, a, b)")
+    run(postgres, "begin", "insert into boxes(a, b) values (1, 2)")
+    postgres.cancel()
+    run(postgres, WRITE, "commit", "drop table boxes")
+    assert rival.numbers == [0, 1, 0]

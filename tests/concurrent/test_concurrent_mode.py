@@ -189,3 +189,15 @@ def test_a_cursor_that_was_abandoned_just_before_does_not_count(db, rival):
     db.execute("select 1 from many, many").fetchone()
     run(db, "begin concurrent", WRITE)
     assert rival.finds_the_turn_free()
+
+
+@pytest.mark.parametrize("refused", ["rollback and chain", "rollback savepoint a", "commit x y"])
+def test_an_end_that_does_not_compile_leaves_a_lost_one_failed(postgres, rival, refused):
+    run(postgres, "begin concurrent", "savepoint a", READ, WRITE)
+    rival.sql(SPOIL)
+    with conflict():
+        run(postgres, "create table takes_the_turn(x)")
+    with fails("42601"):
+        run(postgres, refused)
+    assert postgres.info.transaction_status.name == "INERROR"
+    run(postgres, "rollback")

@@ -259,3 +259,22 @@ def test_a_table_that_was_missing_must_still_be(db, rival):
     rival.sql("create table missing(x)")
     with conflict():
         db.execute("commit")
+
+
+def test_a_kept_statement_does_not_keep_an_earlier_deferral(postgres, rival):
+    """SQLite leaves RESTRICT out as it compiles under defer_foreign_keys, and the end of a
+    transaction clears that flag without expiring statements."""
+    rival.sql("""create table child(id primary key references t on delete restrict
+                                    deferrable initially deferred) without rowid""")
+    work = "begin concurrent", "delete from t where id = 3", "insert into t values (3, 7)"
+    run(postgres, "pragma foreign_keys = on")
+    run(postgres, "pragma defer_foreign_keys = on")
+    run(postgres, *work)
+    rival.commit_elsewhere()
+    run(postgres, "commit")
+
+    run(postgres, *work)
+    rival.sql("insert into child values (3)")  # so the DELETE, run alone, would now be refused
+    with conflict():
+        run(postgres, "commit")
+    rival.sql("drop table child")
