@@ -42,8 +42,8 @@ struct sl_tls {
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the key's words are its bytes");
 
 /* Seals TLS records with libsodium, by taking the place of one function of mbedTLS. Its own is over
- * three times as slow, which is a fifth of the cost of a query. A library that was linked so that nothing
- * can take that place keeps its own. */
+ * three times as slow, which is a fifth of the cost of a query. A library that was linked so that
+ * nothing can take that place keeps its own. */
 __attribute__((visibility("default"))) int
 mbedtls_chachapoly_encrypt_and_tag(mbedtls_chachapoly_context *ctx, size_t length,
                                    const unsigned char nonce[12], const unsigned char *aad,
