@@ -40,6 +40,7 @@ void sl_instance_close(sl_instance *instance);
 
 const char *sl_state_name(sl_state state);
 const sl_charter *sl_instance_charter(const sl_instance *instance);
+bool sl_instance_has_file_counter(const sl_instance *instance);
 
 /* Where the instance stands. The pointers last as long as it does. */
 typedef struct {

@@ -115,7 +115,6 @@ SL_RESULT sl_instance_replace_key(sl_instance *instance, sl_store *store, sl_pat
                                   sl_act act);
 
 /* counter.c */
-bool sl_instance_has_file_counter(const sl_instance *instance);
 SL_RESULT sl_instance_open_file_counter(const sl_instance *instance, sl_counter **out);
 
 /* If the storage's counter is a service, these make it use the attempt's secrets, and close it. */

@@ -5,7 +5,6 @@
 #include "server/session/internal.h"
 
 #include <sched.h>
-#include <string.h>
 
 #define CONFLICTS_MAX 3
 #define EAGER_RUN_MAX 100
@@ -53,7 +52,7 @@ void sl_fairness_stay_awake(sl_session *session) {
         session->record.on || (fairness->rests > 0 && fairness->rests--))
         return;
     /* Another counter may run on the same cores, and would get them whenever this thread yields. */
-    if (strcmp(sl_instance_charter(session->instance)->counter_kind, "file") != 0)
+    if (!sl_instance_has_file_counter(session->instance))
         return;
     const sl_turn_stats turn = sl_store_turn_stats(session->store);
     if (turn.holder != &session->cancelled || turn.waiting == 0)

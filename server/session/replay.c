@@ -97,8 +97,8 @@ static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
         same = same && !entries.failed && !sl_marked() && !session->cancelled;
     }
     own->access.replaying = false;
-    if (record
-            ->defers_keys) /* they lack RESTRICT, and the transaction's end will not expire them */
+    /* What was compiled lacks RESTRICT, and the transaction's end will not expire it. */
+    if (record->defers_keys)
         sl_drop_replays(session);
     /* If no entry has taken the snapshot, it must be taken all the same, and the turn with it: the
      * guards have looked at this schema. */
