@@ -137,6 +137,13 @@ void sl_put_hex(sl_writer *writer, const void *data, size_t size) {
     memcpy(space + 2 * size - 2, last, 2);
 }
 
+/* It is in every reply, where printf would take a hundredth of a small query's time. */
+void sl_put_decimal(sl_writer *writer, uint64_t value) {
+    if (value >= 10)
+        sl_put_decimal(writer, value / 10);
+    sl_put_u8(writer, (uint8_t)('0' + value % 10));
+}
+
 void sl_put_text(sl_writer *writer, const char *text) {
     sl_put_bytes(writer, text, strlen(text));
 }

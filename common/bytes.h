@@ -59,6 +59,7 @@ void sl_put_u32(sl_writer *writer, uint32_t value);
 void sl_put_u64(sl_writer *writer, uint64_t value);
 void sl_put_bytes(sl_writer *writer, const void *data, size_t size);
 void sl_put_hex(sl_writer *writer, const void *data, size_t size);
+void sl_put_decimal(sl_writer *writer, uint64_t value);
 
 /* The first leaves out the NUL, and the second writes it too. */
 void sl_put_text(sl_writer *writer, const char *text);

@@ -14,7 +14,7 @@ COMMON := $(LANGUAGE) $(WARNINGS) -pthread -fPIC -fvisibility=hidden -MMD -MP \
 # The compiler records $PWD. By way of a symbolic link that is not the path that is hidden above.
 export PWD := $(CURDIR)
 
-release_CC := $(CC) $(CFLAGS) -DNDEBUG -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+release_CC := $(CC) $(CFLAGS) -DNDEBUG -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fno-plt
 asan_CC := clang -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 tsan_CC := clang -O1 -g -fsanitize=thread
 LINK := -pthread -Wl,-z,relro,-z,now $(LDFLAGS)

@@ -40,7 +40,7 @@ static void draw(int64_t bytes) {
     all.memory_bytes += bytes;
 }
 
-static void account(int64_t bytes) {
+static inline void account(int64_t bytes) {
     if (!own.user)
         return;
     own.used_bytes += bytes;
@@ -50,12 +50,7 @@ static void account(int64_t bytes) {
 }
 
 /* Draws first and looks afterwards, so that two threads cannot both take the last of it. */
-static bool charge(int64_t bytes) {
-    const bool draws = own.used_bytes + bytes > SL_MAX(own.drawn_bytes, ASSURED_BYTES);
-    if (!own.user || !draws) {
-        account(bytes);
-        return true;
-    }
+static bool charge_by_drawing(int64_t bytes) {
     /* What can never fit is not drawn at all, or it would crowd others out for a moment. */
     const int64_t needed = own.used_bytes + bytes - own.aside_bytes;
     if (exceeds(needed, SL_LIMIT_SESSION_MEMORY) || exceeds(needed, SL_LIMIT_USER_MEMORY) ||
@@ -68,6 +63,13 @@ static bool charge(int64_t bytes) {
     own.used_bytes -= bytes;
     draw(own.used_bytes - own.drawn_bytes);
     return false;
+}
+
+static inline bool charge(int64_t bytes) {
+    if (own.used_bytes + bytes > SL_MAX(own.drawn_bytes, ASSURED_BYTES) && own.user)
+        return charge_by_drawing(bytes);
+    account(bytes);
+    return true;
 }
 
 void sl_meter_start(sl_usage *user, bool owner) {
@@ -109,14 +111,14 @@ bool sl_meter_is_tight(void) {
                         is_half_used(all.memory_bytes, SL_LIMIT_MEMORY));
 }
 
-static void *resize(void *data, size_t size, bool assured) {
-    const int64_t before = (int64_t)malloc_usable_size(data);
+static inline void *resize(void *data, size_t size, bool assured) {
+    const int64_t before = data ? (int64_t)malloc_usable_size(data) : 0;
     const int64_t more = SL_MAX((int64_t)size - before, 0);
     if (assured)
         account(more);
     else if (!charge(more))
         return NULL;
-    void *resized = sl_resize(data, size);
+    void *resized = data ? sl_resize(data, size) : malloc(size);
     if (!resized)
         sl_mark_fault(sl_fail_nomem());
     account((resized ? (int64_t)malloc_usable_size(resized) - before : 0) - more);
@@ -149,8 +151,11 @@ char *sl_meter_copy(const char *text) {
 }
 
 void sl_meter_free(void *data) {
-    account(-(int64_t)malloc_usable_size(data));
-    sl_free(data);
+    if (!data)
+        return;
+    const size_t held = malloc_usable_size(data);
+    account(-(int64_t)held);
+    sl_free_used(data, held);
 }
 
 static void *resize_writer(void *data, size_t size) {

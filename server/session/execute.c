@@ -101,17 +101,14 @@ bool sl_complete(sl_session *session, const sl_portal *portal, int code) {
     }
     if (portal->copy)
         sl_copy_end(session->wire);
-    char tag[sizeof command->tag + 24];
-    const long long changes = sqlite3_changes64(session->own.db);
-    if (command->kind == SL_COMMAND_SELECT || command->kind == SL_COMMAND_COPY)
-        (void)snprintf(tag, sizeof tag, "%s %llu", command->tag, (unsigned long long)portal->rows);
-    else if (command->kind == SL_COMMAND_INSERT)
-        (void)snprintf(tag, sizeof tag, "INSERT 0 %lld", changes);
-    else if (command->kind == SL_COMMAND_CHANGE)
-        (void)snprintf(tag, sizeof tag, "%s %lld", command->tag, changes);
-    else
-        (void)snprintf(tag, sizeof tag, "%s", command->tag);
-    sl_put_string(sl_wire_begin(session->wire, 'C'), tag);
+    sl_writer *out = sl_wire_begin(session->wire, 'C');
+    const bool changes = command->kind == SL_COMMAND_INSERT || command->kind == SL_COMMAND_CHANGE;
+    sl_put_text(out, command->kind == SL_COMMAND_INSERT ? "INSERT 0" : command->tag);
+    if (changes || command->kind == SL_COMMAND_SELECT || command->kind == SL_COMMAND_COPY) {
+        sl_put_u8(out, ' ');
+        sl_put_decimal(out, changes ? (uint64_t)sqlite3_changes64(session->own.db) : portal->rows);
+    }
+    sl_put_u8(out, '\0');
     sl_wire_end(session->wire);
     return true;
 }

@@ -29,6 +29,9 @@ struct sl_statement {
     int typed_columns; /* how many of those are for columns */
     unsigned revision; /* of its parameters' inferred types, from 1 */
 
+    uint16_t declared[32]; /* sl_type_of for its first columns */
+    int declared_at;       /* how often `compiled` had been compiled then, or 0 */
+
     /* What the client was last told of its columns. */
     uint64_t shape;     /* a digest of their names and declared types, or 0 */
     sl_writer promised; /* their 16-bit types */

@@ -12,7 +12,8 @@ typedef struct sl_named {
 } sl_named;
 
 typedef struct {
-    void *tree; /* tsearch's */
+    void *tree;        /* tsearch's */
+    sl_named *unnamed; /* kept apart, since it comes and goes with most requests */
     LIST_HEAD(, sl_named) all;
     uint64_t count; /* without the unnamed one */
 } sl_names;

@@ -9,23 +9,36 @@
 #define FNV_PRIME UINT64_C(0x100000001b3)
 #define DOUBTFUL_SHAPE 2 /* no digest is even */
 
+static uint16_t declared_type(sqlite3_stmt *compiled, int i) {
+    const char *declared = sqlite3_column_decltype(compiled, i);
+    return declared ? sl_type_of(declared) : SL_PG_UNSPECIFIED;
+}
+
 static void columns_of(const sl_session *session, const sl_portal *portal, sl_columns *columns) {
     const sl_reader formats = sl_reader_of(portal->formats.data, portal->formats.size);
     columns->count = SL_MIN(sqlite3_column_count(portal->compiled), SL_COLUMNS_MAX);
     columns->open = columns->strict = false;
     columns->expected = NULL;
+    /* A prepared statement remembers its first types, until SQLite compiles it again. */
+    sl_statement *lender = portal->lender;
+    const int remembered = lender ? (int)SL_COUNT(lender->declared) : 0;
+    const int compilations =
+        remembered ? 1 + sqlite3_stmt_status(portal->compiled, SQLITE_STMTSTATUS_REPREPARE, 0) : 0;
     for (int i = 0; i < columns->count; i++) {
-        const char *declared =
-            session->native ? NULL : sqlite3_column_decltype(portal->compiled, i);
         columns->types[i] = session->native ? SL_PG_BYTEA
-                            : declared      ? sl_type_of(declared)
-                                            : SL_PG_UNSPECIFIED;
+                            : i < remembered && lender->declared_at == compilations
+                                ? lender->declared[i]
+                                : declared_type(portal->compiled, i);
+        if (i < remembered)
+            lender->declared[i] = columns->types[i];
         columns->spelled[i] = columns->types[i] == SL_PG_UNKNOWN;
         if (columns->spelled[i])
             columns->types[i] = SL_PG_UNSPECIFIED;
         columns->inferred[i] = columns->types[i] == SL_PG_UNSPECIFIED;
         columns->binary[i] = session->native || sl_is_binary(formats, (size_t)i);
     }
+    if (lender)
+        lender->declared_at = sl_marked() ? 0 : compilations;
 }
 
 static uint16_t expected_at(const sl_columns *columns, int i) {

@@ -41,17 +41,30 @@ struct sl_tls {
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the key's words are its bytes");
 
-/* Seals TLS records with libsodium, by taking the place of one function of mbedTLS. Its own is over
- * three times as slow, which is a fifth of the cost of a query. A library that was linked so that
- * nothing can take that place keeps its own. */
+static const uint8_t *key_of(const mbedtls_chachapoly_context *ctx) {
+    return (const uint8_t *)(ctx->MBEDTLS_PRIVATE(chacha20_ctx).MBEDTLS_PRIVATE(state) + KEY_WORD);
+}
+
+/* These seal and open TLS records with libsodium, by taking the place of two functions of mbedTLS.
+ * Its own are over three times as slow, which is a fifth of the cost of a query. A library that was
+ * linked so that nothing can take their place keeps its own. */
 __attribute__((visibility("default"))) int
 mbedtls_chachapoly_encrypt_and_tag(mbedtls_chachapoly_context *ctx, size_t length,
                                    const unsigned char nonce[12], const unsigned char *aad,
                                    size_t aad_len, const unsigned char *input,
                                    unsigned char *output, unsigned char tag[16]) {
-    const uint32_t *key = ctx->MBEDTLS_PRIVATE(chacha20_ctx).MBEDTLS_PRIVATE(state) + KEY_WORD;
-    return crypto_aead_chacha20poly1305_ietf_encrypt_detached(
-        output, tag, NULL, input, length, aad, aad_len, NULL, nonce, (const uint8_t *)key);
+    return crypto_aead_chacha20poly1305_ietf_encrypt_detached(output, tag, NULL, input, length, aad,
+                                                              aad_len, NULL, nonce, key_of(ctx));
+}
+
+__attribute__((visibility("default"))) int
+mbedtls_chachapoly_auth_decrypt(mbedtls_chachapoly_context *ctx, size_t length,
+                                const unsigned char nonce[12], const unsigned char *aad,
+                                size_t aad_len, const unsigned char tag[16],
+                                const unsigned char *input, unsigned char *output) {
+    const int error = crypto_aead_chacha20poly1305_ietf_decrypt_detached(
+        output, NULL, input, length, tag, aad, aad_len, nonce, key_of(ctx));
+    return error ? MBEDTLS_ERR_CHACHAPOLY_AUTH_FAILED : 0;
 }
 
 /* ChaCha20 is faster than mbedTLS's AES-GCM, in either library. */

@@ -171,3 +171,35 @@ def test_the_records_of_a_reply_leave_in_one_call(make_instance, tmp_path):
     with instance.start():
         instance.sql("select zeroblob(20000)")
     assert max(map(int, re.findall(r"= (\d+)$", trace.read_text(), re.MULTILINE))) > 20000
+
+
+@pytest.mark.parametrize("spoilt_byte", [None, 12, -1], ids=["sound", "text", "tag"])
+def test_a_record_that_was_changed_on_the_way_is_refused(server, spoilt_byte):
+    """The server opens records with a function of its own, in the place of mbedTLS's."""
+    received, to_send = ssl.MemoryBIO(), ssl.MemoryBIO()
+    tls = context_for(server, "postgresql").wrap_bio(received, to_send)
+
+    def finish(step):
+        while True:
+            try:
+                return step()
+            except ssl.SSLWantReadError:
+                plain.sendall(to_send.read())
+                answer = plain.recv(16384)
+                assert answer
+                received.write(answer)
+
+    with dial(server) as plain:
+        finish(tls.do_handshake)
+        plain.sendall(to_send.read())
+        assert "CHACHA20" in tls.cipher()[0]
+        tls.write(_messages.startup({}))
+        record = bytearray(to_send.read())
+        if spoilt_byte is None:
+            plain.sendall(record)
+            assert finish(tls.read).startswith(b"R")
+        else:
+            record[spoilt_byte] ^= 1
+            plain.sendall(record)
+            with pytest.raises(ssl.SSLError, match="BAD_RECORD_MAC"):
+                finish(tls.read)

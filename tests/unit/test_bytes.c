@@ -92,6 +92,16 @@ static void test_a_patch_stays_inside_what_was_written(void) {
     }
 }
 
+static void test_decimal(void) {
+    sl_writer writer = {0};
+    sl_put_decimal(&writer, 0);
+    sl_put_decimal(&writer, 10);
+    sl_put_decimal(&writer, UINT64_MAX);
+    sl_put_u8(&writer, 0);
+    CHECK(strcmp((const char *)writer.data, "01018446744073709551615") == 0);
+    sl_writer_free(&writer);
+}
+
 static void test_hexadecimal(void) {
     uint8_t bytes[2];
     CHECK(sl_from_hex(bytes, 2, "Fe01", 4) && bytes[0] == 0xfe && bytes[1] == 1);
@@ -110,5 +120,6 @@ int main(void) {
     test_a_slice_has_its_own_bounds();
     test_growth_keeps_the_content_and_has_a_limit();
     test_a_patch_stays_inside_what_was_written();
+    test_decimal();
     test_hexadecimal();
 }
