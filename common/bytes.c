@@ -5,53 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-sl_reader sl_reader_of(const void *data, size_t size) {
-    return (sl_reader){.at = data, .left = size};
-}
-
-sl_reader sl_get_slice(sl_reader *reader, size_t size) {
-    if (reader->failed || size > reader->left) {
-        reader->failed = true;
-        reader->left = 0;
-        return (sl_reader){.failed = true};
-    }
-    const sl_reader slice = sl_reader_of(reader->at, size);
-    if (size > 0)
-        reader->at += size;
-    reader->left -= size;
-    return slice;
-}
-
 void sl_get_bytes(sl_reader *reader, void *out, size_t size) {
     const sl_reader slice = sl_get_slice(reader, size);
     if (slice.at)
         memcpy(out, slice.at, size);
     else
         memset(out, 0, size);
-}
-
-static uint64_t get_integer(sl_reader *reader, size_t size) {
-    const sl_reader slice = sl_get_slice(reader, size);
-    uint64_t value = 0;
-    for (size_t i = 0; i < slice.left; i++)
-        value = value << 8 | slice.at[i];
-    return value;
-}
-
-uint8_t sl_get_u8(sl_reader *reader) {
-    return (uint8_t)get_integer(reader, 1);
-}
-
-uint16_t sl_get_u16(sl_reader *reader) {
-    return (uint16_t)get_integer(reader, 2);
-}
-
-uint32_t sl_get_u32(sl_reader *reader) {
-    return (uint32_t)get_integer(reader, 4);
-}
-
-uint64_t sl_get_u64(sl_reader *reader) {
-    return get_integer(reader, 8);
 }
 
 const char *sl_get_string(sl_reader *reader) {
@@ -74,8 +33,7 @@ void sl_writer_free(sl_writer *writer) {
     *writer = (sl_writer){.heap = writer->heap};
 }
 
-/* Kept apart, so that what remains of sl_put_space is small enough to be inlined below. */
-__attribute__((noinline)) static bool grow(sl_writer *writer, size_t more) {
+bool sl_writer_grow(sl_writer *writer, size_t more) {
     if (writer->fixed || more > SIZE_MAX / 4 - writer->size)
         return false;
     const size_t capacity = SL_MAX(writer->size + more, writer->capacity + writer->capacity / 2);
@@ -85,45 +43,6 @@ __attribute__((noinline)) static bool grow(sl_writer *writer, size_t more) {
     writer->data = data;
     writer->capacity = capacity + 64;
     return true;
-}
-
-inline uint8_t *sl_put_space(sl_writer *writer, size_t size) {
-    const bool fits = writer->data && size <= writer->capacity - writer->size;
-    if (writer->failed || (!fits && !grow(writer, size))) {
-        writer->failed = true;
-        return NULL;
-    }
-    writer->size += size;
-    return writer->data + writer->size - size;
-}
-
-void sl_put_bytes(sl_writer *writer, const void *data, size_t size) {
-    uint8_t *space = sl_put_space(writer, size);
-    if (space && size > 0)
-        memcpy(space, data, size);
-}
-
-static inline void put_integer(sl_writer *writer, uint64_t value, size_t size) {
-    const uint64_t big_endian = htobe64(value << 8 * (sizeof value - size));
-    uint8_t *space = sl_put_space(writer, size);
-    if (space)
-        memcpy(space, &big_endian, size);
-}
-
-void sl_put_u8(sl_writer *writer, uint8_t value) {
-    put_integer(writer, value, 1);
-}
-
-void sl_put_u16(sl_writer *writer, uint16_t value) {
-    put_integer(writer, value, 2);
-}
-
-void sl_put_u32(sl_writer *writer, uint32_t value) {
-    put_integer(writer, value, 4);
-}
-
-void sl_put_u64(sl_writer *writer, uint64_t value) {
-    put_integer(writer, value, 8);
 }
 
 void sl_put_hex(sl_writer *writer, const void *data, size_t size) {
