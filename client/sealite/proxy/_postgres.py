@@ -50,15 +50,20 @@ def serving(
     """Serves on other threads. At the end, what is under way has a few seconds to finish."""
     service = _Service(listener, upstream, password)
 
-    def run_loop(loop: Loop) -> None:
+    def run_loop(loop: Loop, cores: list[int]) -> None:
+        # Two loops on one core leave another idle. A sandbox may forbid the choice.
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, cores)
         try:
             loop.run(partial(service.on_tick, loop))
         except BaseException:
             on_failure()
             raise
 
+    cores, count = sorted(os.sched_getaffinity(0)), len(service.loops)
     threads = [
-        threading.Thread(target=run_loop, args=(loop,), daemon=True) for loop in service.loops
+        threading.Thread(target=run_loop, args=(loop, cores[n::count]), daemon=True)
+        for n, loop in enumerate(service.loops)
     ]
     with service.positions.kept():
         for thread in threads:
