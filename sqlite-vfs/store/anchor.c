@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define GATHER_US 5000 /* the most that a commit waits for others to join it */
+/* The most that a commit waits for others to join it. A PUT takes several times a sync. */
+#define GATHER_US 5000
+#define ARCHIVED_GATHER_US 20000
 
 /* Whose fault this thread's latest SL_COMMIT_UNKNOWN was. */
 static _Thread_local sl_status doubted;
@@ -120,7 +122,7 @@ static bool may_grow(sl_store *store) {
 static void gather(sl_store *store, uint64_t sequence) {
     if (store->synced->tip.sequence >= sequence || !may_grow(store))
         return;
-    const struct timespec deadline = sl_deadline(GATHER_US);
+    const struct timespec deadline = sl_deadline(store->stream ? ARCHIVED_GATHER_US : GATHER_US);
     while (pthread_cond_timedwait(&store->swap_ended, &store->mutex, &deadline) == 0 &&
            store->synced->tip.sequence < sequence && may_grow(store)) {
     }
