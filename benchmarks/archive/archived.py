@@ -49,7 +49,7 @@ class Archived(Instance):
 
 
 @contextlib.contextmanager
-def archiving(directory: Path, area: Any) -> Iterator[Archived]:
+def archiving(directory: Path, area: Any, *flags: str) -> Iterator[Archived]:
     """`area` is an `Area` of tests/support/s3.py."""
-    with serving(directory, f"--archive={area.uri}", **area.environment()) as instance:
+    with serving(directory, f"--archive={area.uri}", *flags, **area.environment()) as instance:
         yield Archived(**vars(instance), archive=area.archive())

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from benchmarks.archive.archived import Archived, archiving
+from benchmarks.harness.etcd import etcd_counter
 from benchmarks.harness.instance import Instance, serving
 from benchmarks.harness.link import relaying
 from benchmarks.harness.measure import Figure, Options, check, interleave
@@ -43,6 +44,24 @@ def run(options: Options, store: Any) -> Iterator[Figure]:
             note = f"{size}; {added_ms:.1f} ms were added"
             yield Figure(f"{name}, {_ADDED_MS} ms away", "tps", samples[1], baseline, note=note)
             yield from writers[1].figures(f", {_ADDED_MS} ms away")
+
+
+def run_on_etcd(options: Options, store: Any) -> Iterator[Figure]:
+    """With the counter that a failover needs. Each side has three members of its own."""
+    sysbench, here = Sysbench(options), options.scratch
+    with (
+        etcd_counter(here / "etcd-unarchived") as one,
+        etcd_counter(here / "etcd-archived") as other,
+        serving(here / "unarchived-on-etcd", f"--counter={one}") as plain,
+        archiving(here / "near-on-etcd", store.area(), f"--counter={other}") as near,
+    ):
+        sysbench.prepare(plain, near)
+        near.settle()
+        writer = _Writer(sysbench, near)
+        baseline, samples = interleave(options.rounds, partial(_tps, sysbench, plain), writer.turn)
+        name, size = f"oltp_write_only, {THREADS} threads, etcd", f"{sysbench.rows:,} rows"
+        yield Figure(name, "tps", samples, baseline, at_least=_WRITES_AT_LEAST, note=size)
+        yield from writer.figures(", etcd")
 
 
 def _reads(sysbench: Sysbench, archived: Archived, plain: Instance) -> Figure:

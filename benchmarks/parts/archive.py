@@ -8,6 +8,6 @@ from benchmarks.harness.s3 import minio
 
 
 def run(options: Options) -> Iterator[Figure]:
-    for measure in throughput.run, rebuilding.run:
-        with minio(options.scratch / measure.__module__) as store:
+    for n, measure in enumerate((throughput.run, throughput.run_on_etcd, rebuilding.run)):
+        with minio(options.scratch / f"minio-{n}") as store:
             yield from measure(options, store)

@@ -37,5 +37,5 @@ def test_the_whole_part(tmp_path):
     subprocess.run(command, cwd=CHECKOUT, check=True)
     figures = json.loads((tmp_path / "archive.part.json").read_text())["figures"]
     targets = [figure["at_least"] or figure["at_most"] for figure in figures]
-    assert [target for target in targets if target] == [1, 0.6, 2, 2]
+    assert [target for target in targets if target] == [1, 0.6, 0.6, 2, 2]
     assert all(figure["samples"][0] > 0 for figure in figures if figure["unit"] == "PUTs")
