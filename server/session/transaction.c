@@ -44,6 +44,10 @@ static bool is_inside(const sl_handle *handle) {
     return handle->db && !sqlite3_get_autocommit(handle->db);
 }
 
+static bool is_writing(const sl_handle *handle) {
+    return sqlite3_txn_state(handle->db, NULL) == SQLITE_TXN_WRITE;
+}
+
 bool sl_has_written(const sl_session *session) {
     return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
 }
@@ -142,8 +146,7 @@ static bool may_be_torn(const sl_session *session) {
     const sl_access *access = &session->own.access;
     return access->may_tear &&
            (session->error.marked || session->cancelled || access->failed_to_flush) &&
-           session->transaction.state != SL_TX_NONE &&
-           sqlite3_txn_state(session->own.db, NULL) == SQLITE_TXN_WRITE;
+           session->transaction.state != SL_TX_NONE && is_writing(&session->own);
 }
 
 void sl_fail_transaction(sl_session *session) {
@@ -271,6 +274,15 @@ bool sl_release_spare(sl_session *session, sl_command_kind kind) {
            sl_run_own(session, &session->own, "RELEASE " UNIT);
 }
 
+/* When a RELEASE fails to commit, SQLite undoes the writes, but keeps the transaction and its
+ * savepoints. A later commit would then be acknowledged without those writes. */
+static void end_if_hollow(sl_session *session) {
+    sl_handle *own = &session->own;
+    if (is_inside(own) && !is_writing(own))
+        session->transaction.is_lost |=
+            sqlite3_exec(own->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
+}
+
 /* Runs a statement as SQLite would.
  *
  * But after an error that is no conflict, SQLite may keep the rows that a statement has changed,
@@ -298,8 +310,11 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         move(session, SL_TX_ALONE);
     sl_unit unit;
     int code = SQLITE_OK;
+    const bool was_writing = is_writing(&session->own);
     bool done = (!whole || sl_begin_unit(session, &unit, &session->own, false)) &&
                 sl_send_rows(session, portal, max_rows, describe, &code);
+    if (!done && was_writing)
+        end_if_hollow(session);
     if (whole && !done && !(is_conflict(session->error.code) && is_inside(&session->own)))
         return sl_end_unit(session, &unit, false);
     session->transaction.has_spare_savepoint |= whole;
