@@ -165,10 +165,16 @@ static int authorize(void *context, int action, const char *first, const char *s
     return is_named(setting, "case_sensitive_like") && !make_own_like(access) ? SQLITE_DENY : code;
 }
 
-static bool writes_beside_main(sqlite3 *db) {
-    for (int i = 1; sqlite3_db_name(db, i); i++)
-        if (sqlite3_txn_state(db, sqlite3_db_name(db, i)) == SQLITE_TXN_WRITE)
+/* If `in_file`, only a database that has outgrown its cache counts. */
+static bool writes_beside_main(sqlite3 *db, bool in_file) {
+    for (int i = 1; sqlite3_db_name(db, i); i++) {
+        const char *name = sqlite3_db_name(db, i);
+        sqlite3_file *file = NULL;
+        if (sqlite3_txn_state(db, name) == SQLITE_TXN_WRITE &&
+            sqlite3_file_control(db, name, SQLITE_FCNTL_FILE_POINTER, (void *)&file) == SQLITE_OK &&
+            (!in_file || file->pMethods))
             return true;
+    }
     return false;
 }
 
@@ -202,7 +208,11 @@ static void commit_under_classes(sl_access *access) {
  * a temporary or attached database, so those wait here for whatever they may have copied. */
 static int refuses_commit(void *context) {
     sl_access *access = context;
-    if (access && writes_beside_main(access->db) && !sl_marked())
+    /* If a commit changes nothing in a temporary file, SQLite may take the pages that earlier ones
+     * changed for written, and lose them with its cache. A failure to write them leaves a mark. */
+    if (access && writes_beside_main(access->db, true))
+        (void)sqlite3_db_cacheflush(access->db);
+    if (access && writes_beside_main(access->db, false) && !sl_marked())
         sl_database_settle(access);
     if (access && access->cancelled && *access->cancelled)
         sl_mark_cancellation();
@@ -256,6 +266,10 @@ void sl_database_close(sqlite3 *db, sl_access *access) {
 
 void sl_database_expect_classes(bool used) {
     expects_classes = used;
+}
+
+void sl_database_expire(sl_access *access) {
+    sqlite3_set_authorizer(access->db, authorize, access);
 }
 
 void sl_database_heed_classes(sl_access *access) {

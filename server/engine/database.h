@@ -22,6 +22,9 @@ void sl_database_close(sqlite3 *db, sl_access *access);
 /* Turns foreign keys on, and lets only an owner turn them off again. */
 void sl_database_enforce_keys(sl_access *access);
 
+/* Makes SQLite compile each of the connection's statements again before it next starts. */
+void sl_database_expire(sl_access *access);
+
 /* The snapshot of the open transaction on `main`, or NULL. */
 const sl_snapshot *sl_database_snapshot(sqlite3 *db);
 

@@ -84,6 +84,10 @@ bool sl_compile(sl_session *session, const char *sql, sl_command *command, sqlit
         (command->is_pragma &&
          !(sl_release_spare(session, command->kind) && sl_record_end(session))))
         return false;
+    /* A pragma sets its flag as it is compiled, but expires what was compiled under the old one only
+     * if it is run. A draft and its replay would then differ. */
+    if (command->is_pragma && !sl_token_ends_statement(sl_token_find(sl_token_first(sql), "= (")))
+        sl_database_expire(&session->own.access);
     if (sl_token_is(sl_token_first(sql), "copy call")) {
         *tail = sl_token_tail(sl_token_first(sql));
         return command->kind == SL_COMMAND_COPY || sl_compile_call(session, sql, compiled);

@@ -141,6 +141,17 @@ def keyed(db, rival):
     return db
 
 
+def test_a_pragma_that_was_only_compiled_binds_the_replay(db, rival):
+    rival.script("create table child(id references t on delete cascade)")
+    for parent in 1, 2:
+        rival.sql("insert into child values (?)", (parent,))
+        db.execute("begin concurrent")
+        db.execute("delete from t where id = ?", (parent,))
+        replay(db, rival)
+        assert rival.sql("select * from child") == [(1,)]
+        db.execute("explain pragma foreign_keys = on").fetchall()
+
+
 def test_defer_foreign_keys_starts_as_at_begin(keyed, rival):
     run(keyed, "pragma defer_foreign_keys = on", "begin concurrent")
     run(keyed, "insert into early values (9)", "update t set id = 9 where id = 3")
