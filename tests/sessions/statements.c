@@ -219,6 +219,8 @@ const sim_statement sim_begin_concurrent = {
     .kind = SIM_BEGIN, .sql = "BEGIN CONCURRENT", .plain = "BEGIN"};
 const sim_statement sim_begin_by_savepoint = {.kind = SIM_BEGIN, .sql = "SAVEPOINT outer"};
 const sim_statement sim_commit = {.kind = SIM_COMMIT, .sql = "COMMIT"};
+const sim_statement sim_commit_by_release = {
+    .kind = SIM_COMMIT, .sql = "RELEASE outer", .tally = "commits by RELEASE"};
 const sim_statement sim_rollback = {.kind = SIM_ROLLBACK, .sql = "ROLLBACK"};
 const sim_statement sim_savepoint = {.kind = SIM_SAVEPOINT, .sql = "SAVEPOINT s"};
 const sim_statement sim_release = {.kind = SIM_SAVEPOINT, .sql = "RELEASE s"};

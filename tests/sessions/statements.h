@@ -57,7 +57,7 @@ extern const sim_statement sim_statements[];
 extern const sim_statement sim_cursor_query, sim_counts_query, sim_scratch_query;
 extern const sim_statement sim_greedy_change; /* conflicts with nearly every calm write */
 extern const sim_statement sim_begin, sim_begin_immediate, sim_begin_concurrent;
-extern const sim_statement sim_begin_by_savepoint, sim_commit, sim_rollback;
+extern const sim_statement sim_begin_by_savepoint, sim_commit, sim_commit_by_release, sim_rollback;
 extern const sim_statement sim_savepoint, sim_release, sim_rollback_to;
 
 const sim_statement *sim_choose_statement(void);

@@ -47,6 +47,8 @@ static void continue_transaction(sim_client *client, sim_transaction *transactio
 }
 
 static void end_transaction(sim_client *client, sim_transaction *transaction) {
+    if (transaction->exchanges[0]->statement == &sim_begin_by_savepoint && client->status == 'T')
+        (void)sim_submit_one(client, transaction, &sim_commit_by_release);
     for (unsigned i = 0; i < ATTEMPTS_TO_END && is_inside(client) && !sim_one_in(40); i++)
         (void)sim_submit_one(client, transaction, sim_one_in(5) ? &sim_rollback : &sim_commit);
     if (is_inside(client)) {
