@@ -28,6 +28,29 @@ typedef struct {
     void *context; /* of its module */
 } sl_own_table;
 
+/* Defines `module` from the file's functions of these names. Only `close_table` and `give_rowid`
+ * are arguments, since not all have their own. If xCreate and xConnect were one function, the table
+ * would also exist in `main`. */
+#define SL_OWN_MODULE(close_table, give_rowid)                                                   \
+    static int create_table(sqlite3 *db, void *context, int count, const char *const *arguments, \
+                            sqlite3_vtab **out, char **error) {                                  \
+        return connect_table(db, context, count, arguments, out, error);                         \
+    }                                                                                            \
+    static const sqlite3_module module = {                                                       \
+        .xCreate = create_table,                                                                 \
+        .xConnect = connect_table,                                                               \
+        .xBestIndex = plan_use,                                                                  \
+        .xDisconnect = (close_table),                                                            \
+        .xDestroy = (close_table),                                                               \
+        .xOpen = open_cursor,                                                                    \
+        .xClose = close_cursor,                                                                  \
+        .xFilter = start,                                                                        \
+        .xNext = advance,                                                                        \
+        .xEof = has_ended,                                                                       \
+        .xColumn = give_column,                                                                  \
+        .xRowid = (give_rowid),                                                                  \
+    }
+
 /* For xCreate and xConnect. It refuses unless the table is the temporary one of that name, which
  * nothing in the schema can reach. `size` is that of a struct that starts with an sl_own_table. */
 int sl_own_table_open(sqlite3 *db, void *context, const char *const *arguments, const char *name,

@@ -27,12 +27,6 @@ static int connect_table(sqlite3 *db, void *context, int count, const char *cons
     return code;
 }
 
-/* If the two were one function, the table would also exist in `main`. */
-static int create_table(sqlite3 *db, void *context, int count, const char *const *arguments,
-                        sqlite3_vtab **out, char **error) {
-    return connect_table(db, context, count, arguments, out, error);
-}
-
 static int plan_use(sqlite3_vtab *table, sqlite3_index_info *plan) {
     (void)table;
     plan->idxNum = (int)(plan->colUsed >> SEALED_COLUMN & 1);
@@ -93,20 +87,9 @@ static int give_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int 
     return SQLITE_OK;
 }
 
+SL_OWN_MODULE(sl_own_table_close, NULL);
+
 sl_status sl_converter_create(sqlite3 *db, sl_converter *converter) {
-    static const sqlite3_module module = {
-        .xCreate = create_table,
-        .xConnect = connect_table,
-        .xBestIndex = plan_use,
-        .xDisconnect = sl_own_table_close,
-        .xDestroy = sl_own_table_close,
-        .xOpen = open_cursor,
-        .xClose = close_cursor,
-        .xFilter = start,
-        .xNext = advance,
-        .xEof = has_ended,
-        .xColumn = give_column,
-    };
     SL_TRY(sl_sql_result(db, sqlite3_create_module(db, SL_CONVERTER, &module, converter)));
     return sl_sql_run(db, "CREATE VIRTUAL TABLE temp." SL_CONVERTER " USING " SL_CONVERTER);
 }

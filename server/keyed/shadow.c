@@ -59,12 +59,6 @@ static int connect_table(sqlite3 *db, void *keyring, int count, const char *cons
     return code;
 }
 
-/* If the two were one function, the table would also exist in `main`. */
-static int create_table(sqlite3 *db, void *keyring, int count, const char *const *arguments,
-                        sqlite3_vtab **out, char **error) {
-    return connect_table(db, keyring, count, arguments, out, error);
-}
-
 static int close_table(sqlite3_vtab *table) {
     for (size_t i = 0; i < KEPT_QUERIES; i++)
         sqlite3_finalize(((shadow *)table)->kept[i]);
@@ -334,21 +328,9 @@ static int give_rowid(sqlite3_vtab_cursor *base, sqlite3_int64 *rowid) {
     return SQLITE_OK;
 }
 
+SL_OWN_MODULE(close_table, give_rowid);
+
 sl_status sl_shadows_register(sl_keyring *keyring) {
-    static const sqlite3_module module = {
-        .xCreate = create_table,
-        .xConnect = connect_table,
-        .xBestIndex = plan_use,
-        .xDisconnect = close_table,
-        .xDestroy = close_table,
-        .xOpen = open_cursor,
-        .xClose = close_cursor,
-        .xFilter = start,
-        .xNext = advance,
-        .xEof = has_ended,
-        .xColumn = give_column,
-        .xRowid = give_rowid,
-    };
     sqlite3 *db = keyring->access->db;
     return sl_sql_result(db, sqlite3_create_module(db, SL_SHADOW_MODULE, &module, keyring));
 }

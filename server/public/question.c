@@ -35,12 +35,6 @@ static int connect_table(sqlite3 *db, void *filter, int count, const char *const
                              sizeof(sl_own_table), out);
 }
 
-/* If the two were one function, the table would also exist in `main`. */
-static int create_table(sqlite3 *db, void *filter, int count, const char *const *arguments,
-                        sqlite3_vtab **out, char **error) {
-    return connect_table(db, filter, count, arguments, out, error);
-}
-
 static int plan_use(sqlite3_vtab *table, sqlite3_index_info *plan) {
     (void)table;
     for (int i = 0; i < plan->nConstraint && !plan->idxStr; i++) {
@@ -186,20 +180,9 @@ static int give_column(sqlite3_vtab_cursor *base, sqlite3_context *context, int 
     return SQLITE_OK;
 }
 
+SL_OWN_MODULE(sl_own_table_close, NULL);
+
 sl_status sl_filter_attach(sl_filter *filter) {
-    static const sqlite3_module module = {
-        .xCreate = create_table,
-        .xConnect = connect_table,
-        .xBestIndex = plan_use,
-        .xDisconnect = sl_own_table_close,
-        .xDestroy = sl_own_table_close,
-        .xOpen = open_cursor,
-        .xClose = close_cursor,
-        .xFilter = start,
-        .xNext = advance,
-        .xEof = has_ended,
-        .xColumn = give_column,
-    };
     sl_access *access = filter->access;
     SL_TRY(sl_sql_result(access->db,
                          sqlite3_create_module(access->db, SL_HOST_TABLE, &module, filter)));
