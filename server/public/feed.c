@@ -34,6 +34,7 @@ typedef struct {
     int fd;
     view views[2];
     sl_writer classes;
+    uint64_t classes_version;
     sl_writer ranges;
     sl_writer out;
 } following;
@@ -55,10 +56,23 @@ static sl_status await_host(const following *run, short events, int wait_ms) {
     return !ends[0].revents && ends[1].revents == events ? SL_OK : SL_IO;
 }
 
+/* In the latest anchored snapshot. `otherwise` is for when there is none. */
+static uint64_t version_of_classes(sl_store *store, uint64_t otherwise) {
+    sl_snapshot *snapshot = NULL;
+    const uint64_t version = sl_store_snapshot(store, &snapshot) == SL_OK
+                                 ? sl_snapshot_version(snapshot, SL_VOLUME_CLASSES)
+                                 : otherwise;
+    sl_snapshot_release(snapshot);
+    return version;
+}
+
+/* Nothing more is sent once a column may have been unpublished, even in the middle of a batch. */
 static sl_status send_all(following *run) {
     sl_writer *out = &run->out;
     if (out->failed)
         return sl_fail_nomem();
+    if (version_of_classes(run->store, UINT64_MAX) != run->classes_version)
+        return SL_BUSY;
     for (size_t sent = 0; sent < out->size;) {
         SL_TRY(await_host(run, POLLOUT, PATIENCE_MS));
         const ssize_t done =
@@ -120,24 +134,23 @@ static sl_status await_commit(const following *run, const view *latest) {
     return SL_OK;
 }
 
-/* Ends at a new version of the schema, which VACUUM makes too when it renumbers rows, or of
- * the classes. `idle_at` is set if nothing is public, to that version of the classes. */
+/* Ends at a new version of the schema, which VACUUM makes too when it renumbers rows. `idle_at` is
+ * set if nothing is public, to that version of the classes. */
 static sl_status follow(following *run, uint64_t *idle_at) {
     view *latest = &run->views[0];
     SL_TRY(open_view(run, latest));
     SL_TRY(sl_classes_read(latest->snapshot, &run->classes));
+    run->classes_version = sl_snapshot_version(latest->snapshot, SL_VOLUME_CLASSES);
     SL_TRY(send_batch(run, NULL, latest));
     if (!has_public_column(&run->classes)) {
-        *idle_at = sl_snapshot_version(latest->snapshot, SL_VOLUME_CLASSES);
+        *idle_at = run->classes_version;
         return SL_OK;
     }
     for (size_t round = 1;; round++) {
         view *next = &run->views[round % 2];
         SL_TRY(await_commit(run, latest));
         SL_TRY(open_view(run, next));
-        if (next->schema_version != latest->schema_version ||
-            sl_snapshot_version(next->snapshot, SL_VOLUME_CLASSES) !=
-                sl_snapshot_version(latest->snapshot, SL_VOLUME_CLASSES))
+        if (next->schema_version != latest->schema_version)
             return SL_OK;
         SL_TRY(send_batch(run, latest, next));
         SL_TRY(sl_sql_run(latest->db, "COMMIT"));
@@ -158,14 +171,6 @@ static sl_status connect_and_follow(const sl_feed *feed, sl_store *store, uint64
     return status;
 }
 
-static bool is_idle(sl_store *store, uint64_t idle_at) {
-    sl_snapshot *snapshot = NULL;
-    const bool idle = sl_store_snapshot(store, &snapshot) != SL_OK ||
-                      sl_snapshot_version(snapshot, SL_VOLUME_CLASSES) == idle_at;
-    sl_snapshot_release(snapshot);
-    return idle;
-}
-
 static void *keep_feeding(void *context) {
     const sl_feed *feed = context;
     uint64_t idle_at = 0;
@@ -174,7 +179,7 @@ static void *keep_feeding(void *context) {
         wait_ms = IDLE_MS;
         if (standing.oram) /* it has no public columns, and a look at it would be an access */
             break;
-        if (!standing.store || is_idle(standing.store, idle_at))
+        if (!standing.store || version_of_classes(standing.store, idle_at) == idle_at)
             continue;
         sl_mark_clear();
         wait_ms = connect_and_follow(feed, standing.store, &idle_at) == SL_OK ? 0 : RETRY_MS;

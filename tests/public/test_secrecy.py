@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -50,6 +51,24 @@ def items(site, host):
     yield prepare(site)
     settle(site)
     assert b"canary" not in host.heard()
+
+
+@contextlib.contextmanager
+def stalled_at(host, marker):
+    """The host stops reading once it has heard the marker, and sets the event."""
+    stalled, resumed = threading.Event(), threading.Event()
+
+    def wait():
+        if not resumed.is_set() and marker in host.heard():
+            stalled.set()
+            resumed.wait()
+        return True
+
+    with mock.patch.object(host.reading, "wait", wait):
+        try:
+            yield stalled
+        finally:
+            resumed.set()
 
 
 def rows_sent(host, since):
@@ -197,6 +216,36 @@ def test_a_feed_that_lags_does_not_send_what_was_written_after_unpublishing(item
     host.reading.set()
     settle(items)
     assert in_copy(items.machine, "select name from sqlite_schema") == [("mark",)]
+
+
+def test_nor_if_the_schemas_version_is_put_back(items, host):
+    [(version,)] = items.db.execute("pragma schema_version").fetchall()
+    with stalled_at(host, b"a marker") as stalled:
+        items.db.execute("update item set name = 'a marker' || hex(zeroblob(2e6))")
+        assert stalled.wait(PATIENCE_S)
+        items.unpublish("item", "name")
+        items.unpublish("mark", "n")  # With no class left, an owner may set the version.
+        items.db.execute("update item set name = 'canary'")
+        items.db.execute(f"pragma schema_version = {version - 1}")
+        items.publish("mark", "n")
+        assert items.db.execute("pragma schema_version").fetchall() == [(version,)]
+    settle(items)
+    assert in_copy(items.machine, "select name from sqlite_schema") == [("mark",)]
+
+
+def test_unpublishing_stops_a_copy_part_way(items, host):
+    more_than_a_socket_holds = "insert into big select zeroblob(1e5) from generate_series(1, 80)"
+    items.db.executescript(
+        f"create table big(body); insert into big values ('the first row');"
+        f"{more_than_a_socket_holds}; insert into big values ('canary'); {more_than_a_socket_holds}"
+    )
+    with stalled_at(host, b"the first row") as stalled:
+        items.publish("big", "body")
+        assert stalled.wait(PATIENCE_S)
+        items.unpublish("big", "body")
+    settle(items)
+    assert b"canary" not in host.heard()
+    assert in_copy(items.machine, "select name from sqlite_schema where name = 'big'") == []
 
 
 def test_nothing_arrives_until_the_counter_names_it(tmp_path, host):
