@@ -188,6 +188,7 @@ sl_status sl_keyring_attach(sl_keyring *keyring, sl_access *access) {
 void sl_keyring_detach(sl_keyring *keyring) {
     if (!keyring)
         return;
+    sl_shapes_drop(&keyring->shapes);
     sqlite3_finalize(keyring->watch);
     keyring->watch = NULL;
 }

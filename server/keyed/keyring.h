@@ -10,6 +10,7 @@
 
 #include "server/access/authorizer.h"
 #include "server/keyed/converter.h"
+#include "server/keyed/shapes.h"
 
 #define SL_SHADOW_MODULE "sealite_keyed"
 
@@ -41,6 +42,7 @@ typedef struct sl_keyring {
     uint64_t watched_step; /* the schema cannot change within one step of a statement */
     bool has_made_row_in;  /* a view may compare a row with a query */
     sl_converter converter;
+    sl_shapes shapes;
 } sl_keyring;
 
 /* keyring.c: takes the start-up option. Free `out` in any case, which wipes it. */

@@ -248,6 +248,12 @@ SL_MUST_USE bool sl_run_script(sl_session *session, const char *sql);
 SL_MUST_USE bool sl_prepare_clients(sl_session *session, const char *sql, sqlite3_stmt **compiled,
                                     const char **tail);
 
+/* As sl_compile, for the portal of a simple query. If `kept` is set, the statement is the
+ * keyring's. Call the second function whatever the result. */
+SL_MUST_USE bool sl_compile_simple(sl_session *session, sl_portal *portal, const char **tail,
+                                   sl_kept_shape **kept);
+void sl_finish_simple(sl_portal *portal, sl_kept_shape *kept, bool done);
+
 /* pooling.c: carries out a statement that begins with one of SL_POOLING_VERBS. */
 SL_MUST_USE bool sl_run_pooling(sl_session *session, const sl_portal *portal);
 

@@ -7,15 +7,15 @@
 
 static bool run_first(sl_session *session, const char *sql, const char **tail) {
     sl_portal portal = {.sql = (char *)sql};
-    if (!sl_compile(session, sql, &portal.command, &portal.compiled, tail))
-        return false;
-    bool done = false;
-    if (!session->native && sqlite3_bind_parameter_count(portal.compiled) > 0)
-        done = sl_refuse(session, "42P02", "a simple query cannot have parameters");
-    else if (!sl_wants_implicit(session, &portal) || sl_token_first(*tail).size == 0 ||
-             sl_begin_implicit(session))
-        done = sl_execute(session, &portal, 0, SL_DESCRIBE_ROWS);
-    sqlite3_finalize(portal.compiled);
+    sl_kept_shape *kept = NULL;
+    const bool done =
+        sl_compile_simple(session, &portal, tail, &kept) &&
+        (kept || session->native || sqlite3_bind_parameter_count(portal.compiled) == 0 ||
+         sl_refuse(session, "42P02", "a simple query cannot have parameters")) &&
+        (!sl_wants_implicit(session, &portal) || sl_token_first(*tail).size == 0 ||
+         sl_begin_implicit(session)) &&
+        sl_execute(session, &portal, 0, SL_DESCRIBE_ROWS);
+    sl_finish_simple(&portal, kept, done);
     return done;
 }
 

@@ -3,6 +3,7 @@
 The owner may be refused, and so may the key holder. Only the canary must never reach the owner.
 """
 
+import itertools
 import re
 from typing import NamedTuple
 
@@ -47,6 +48,11 @@ WRITES = [
 READS = [
     ("select * from staff where name = ?", (CANARY,)),
     ("select * from staff, grades where grade <> salary", ()),
+]
+AS_TEXT = [  # The server keeps these by their shape.
+    f"replace into staff(id, name, salary) values ({{0}}, '{CANARY}{{0}}', '{CANARY}')",
+    f"update staff set salary = '{CANARY}{{0}}' where id = {{0}}",
+    f"select * from staff where name = '{CANARY}{{0}}'",
 ]
 OWN_OBJECTS = f"""
     create temp table scratch(x default '{CANARY}');
@@ -267,6 +273,7 @@ class Scene:
 
     def __init__(self, stage, attack):
         self.stage, self.attack = stage, attack
+        self.ids = itertools.count(1000, 1000)
         self.replies = []
         self.refusals = []
         """Of the key holder's statements."""
@@ -317,6 +324,9 @@ class Scene:
     def work(self):
         for statement in (*WRITES, *READS):
             self.try_as_holder(self.run, *statement)
+        number = next(self.ids)
+        for sql in AS_TEXT:
+            self.try_as_holder(self.raw.run, sql.format(number))
 
     def more_work(self):
         """A PostgreSQL client's CALL joins its transaction."""

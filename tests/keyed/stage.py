@@ -100,8 +100,8 @@ class Stage:
         settings = {**dict(settings), "sealite.keys": self.keys}
         return self.keep(RawClient(profile or self.profile, settings))
 
-    def postgres_holder(self):
-        options = f"-c sealite.keys={self.keys}"
+    def postgres_holder(self, options=""):
+        options = f"-c sealite.keys={self.keys} {options}"
         connection = postgres_connection(self.profile, autocommit=True, options=options)
         return self._opened.enter_context(connection)
 

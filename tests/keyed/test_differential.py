@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 import sealite
+from keyed.as_text import TextConnection, TextWorkload
 from keyed.refusals import PLAIN_DEFAULT, REFUSALS
 from keyed.schemas import DETERMINISTIC, RANDOMIZED, random_schema
 from keyed.stage import Stage, quoted, rows
@@ -17,6 +18,7 @@ from support import BUILD
 from support.columns import OTHER_KEY, cipher
 
 STATEMENTS = 150
+REUSED = "runs of a statement that was kept"
 COUNTS = "select changes(), last_insert_rowid(), total_changes()"
 
 
@@ -107,11 +109,11 @@ def protect(stage, table, **options):
     stage.change(table.name, ciphers)
 
 
-def run_seed(stage, plain, seed):
+def run_seed(stage, plain, seed, as_text):
     """Also protects rows that were there, rotates halfway, and unprotects at the end."""
     rng = random.Random(seed)
     tables, schema = random_schema(rng)
-    workload, tally = Workload(rng, tables), Counter()
+    workload, tally = (TextWorkload if as_text else Workload)(rng, tables), Counter()
     filling = list(workload.filling())
     for db in (owner := prepare(stage.keyless())), prepare(plain):
         db.executescript(f"begin; {schema}")
@@ -121,7 +123,8 @@ def run_seed(stage, plain, seed):
     for options in {}, {"key": OTHER_KEY}:
         for table in tables[:2]:
             protect(stage, table, **options)
-        comparison = Comparison(prepare(stage.holder()), plain, tables)
+        keyed = TextConnection(stage) if as_text else stage.holder()
+        comparison = Comparison(prepare(keyed), plain, tables)
         for statement in workload.statements(STATEMENTS // 2):
             try:
                 tally[comparison.run(statement)] += 1
@@ -129,6 +132,7 @@ def run_seed(stage, plain, seed):
                 error.add_note(f"seed {seed}\n{schema}\n{statement.sql}\n{statement.parameters}")
                 raise
         comparison.start_afresh()
+        tally[REUSED] += keyed.reuses() if as_text else 0
     for name, _, ciphers in list(stage.pins.values()):
         stage.change(name, dict.fromkeys(ciphers))
     assert contents(owner, tables) == contents(plain, tables), f"seed {seed}"
@@ -144,12 +148,13 @@ def local_sqlite():
         yield db
 
 
-def run_seeds(stage, seeds, oracle=local_sqlite):
+def run_seeds(stage, seeds, oracle=local_sqlite, as_text=False):
     tally = Counter()
     for seed in seeds:
         with oracle() as plain:
-            tally += run_seed(stage, plain, seed)
+            tally += run_seed(stage, plain, seed, as_text)
     print(tally)
+    assert tally.pop(REUSED, 0) >= 10 * len(seeds) * as_text
     assert sum(tally[refusal] for refusal in REFUSALS) < 0.1 * tally.total()
     assert tally["rows"] > 0.25 * tally.total()
     assert 0 < tally["failed"] < 0.3 * tally.total()
@@ -157,6 +162,17 @@ def run_seeds(stage, seeds, oracle=local_sqlite):
 
 def test_a_few_seeds(stage):
     run_seeds(stage, range(6))
+
+
+def test_a_few_seeds_as_text(stage):
+    run_seeds(stage, range(6, 8), as_text=True)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("first", [550, 575])
+def test_many_seeds_as_text(stage, first):
+    run_seeds(stage, range(first, first + 25), as_text=True)
 
 
 @pytest.mark.long

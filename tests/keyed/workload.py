@@ -35,6 +35,9 @@ class Workload:
     A scope is a list of (qualifier, table). The qualifier of a lone table may be left out.
     """
 
+    styles = ("", "", "?", "?", "?1", ":", "@", "$")
+    """Of parameters. The empty one has none."""
+
     def __init__(self, rng, tables):
         self.rng, self.tables = rng, tables
         self._pieces = []
@@ -68,7 +71,7 @@ class Workload:
         return self._mark("value", 0.5 if is_refused else value)
 
     def _finish(self, sql, is_ordered=False):
-        style = self._either("", "", "?", "?", "?1", ":", "@", "$")
+        style = self._either(*self.styles)
         values = []
 
         def spell(mark):
