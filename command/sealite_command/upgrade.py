@@ -141,21 +141,22 @@ def _check_charter(build: Path, access_key: admin.ArchiveOffer, old: admin.Chart
             f"the charter of {build} has fewer owners than the {old.threshold} whose shares the "
             "upgrade takes; upgrade twice: first lower the threshold, and then remove the owners"
         )
-    if new.archive and callable(access_key):
-        _check_access_key(old, is_at_hand=not old.has_archive and access_key() is not None)
+    if new.archive and new.archive.digest() != old.archive_pin:
+        _check_access_key(old, access_key)
 
 
-def _check_access_key(old: admin.Charter, is_at_hand: bool) -> None:
-    """For want of one the upgrade would fail, and by then the server is down."""
-    if is_at_hand:
+def _check_access_key(old: admin.Charter, access_key: admin.ArchiveOffer) -> None:
+    """A key in the environment may be the old archive's, so it serves only for a first one."""
+    if not callable(access_key) or (not old.archive_pin and access_key()):
         return
-    if not old.has_archive and len(old.owners) == 1:
+    change = "changes the archive" if old.archive_pin else "has an archive"
+    if len(old.owners) == 1:
         raise ConfigurationError(
-            "the new charter has an archive; give its writer's access key by --archive-credentials"
+            f"the new charter {change}; give its writer's access key by --archive-credentials"
         )
     print(
-        "warning: if the new charter adds [archive] or changes it in any way, one owner must "
-        "give --archive-credentials",
+        f"warning: the new charter {change}, so your share will be kept back, with the server "
+        "down, until somebody gives --archive-credentials",
         file=sys.stderr,
     )
 

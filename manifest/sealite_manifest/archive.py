@@ -1,5 +1,6 @@
 """The `[archive]` table of a charter: where the enclave puts each commit before it replies."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -75,6 +76,10 @@ class ArchivePin:
 
     def record(self) -> tuple[int, bytes]:
         return _TAG, self._names() + certificate_list(self.authorities)
+
+    def digest(self) -> bytes:
+        """By this the enclave tells one archive from another."""
+        return hashlib.blake2b(self.record()[1], digest_size=32).digest()
 
     def _names(self) -> bytes:
         where = self.location

@@ -94,13 +94,20 @@ sl_status sl_admin_archive(sl_request *request) {
     const bool has_archive = sl_instance_has_archive(instance);
     const sl_archive_stats stats =
         has_archive && store ? sl_store_archive_stats(store) : (sl_archive_stats){0};
-    SL_REPLY_COLUMNS(session->wire, "state", "fault");
-    sl_writer *row = sl_reply_begin_row(session->wire, 2);
+    const sl_reader pin = sl_instance_charter(instance)->archive_pin;
+    uint8_t pin_digest[SL_DIGEST_BYTES];
+    sl_digest(pin_digest, pin.at, pin.left);
+    const bool is_staged = sl_instance_standing(instance).state == SL_STATE_LOCKED &&
+                           sl_instance_has_staged_archive(instance);
+    SL_REPLY_COLUMNS(session->wire, "state", "fault", "pin", "staged");
+    sl_writer *row = sl_reply_begin_row(session->wire, 4);
     sl_put_text_value(row, !has_archive                         ? "none"
                            : !store                             ? "closed"
                            : sl_instance_is_protected(instance) ? "protecting"
                                                                 : "starting");
     sl_put_text_value(row, stats.failing ? stats.cause : NULL);
+    sl_put_hex_value(row, pin_digest, has_archive ? sizeof pin_digest : 0);
+    sl_put_number_value(row, is_staged);
     sl_wire_end(session->wire);
     return SL_OK;
 }

@@ -38,6 +38,13 @@ sl_status sl_instance_stage_archive(sl_instance *instance, const uint8_t giver[S
     return SL_OK;
 }
 
+bool sl_instance_has_staged_archive(sl_instance *instance) {
+    pthread_mutex_lock(&instance->mutex);
+    const bool has = instance->staged_archive.size > 0;
+    pthread_mutex_unlock(&instance->mutex);
+    return has;
+}
+
 static void take_staged(sl_instance *instance) {
     const sl_staged *staged = &instance->staged_archive;
     sl_archive_secrets *secrets = &instance->attempt.secrets.archive;
@@ -173,7 +180,7 @@ static sl_status write_tally(sl_txn *txn, const sl_bases *bases, uint64_t gaps, 
 sl_status sl_instance_tend_archive(sl_instance *instance, sl_progress progress) {
     sl_store *store = sl_instance_standing(instance).store;
     sl_bases *bases = &instance->bases;
-    const sl_patience patience = {.timeout_ms = TURN_PATIENCE_MS};
+    const sl_patience patience = {.timeout_ms = TURN_PATIENCE_MS, .is_waited_out = true};
     if (sl_store_archive_stats(store).failing || sl_store_archive_stats(store).segments == 0)
         SL_TRY(sl_store_resume_archive(store));
     const uint64_t due_bytes = sl_store_measure(store).live_bytes / 4 * 3;

@@ -74,6 +74,8 @@ void sl_instance_drop_credentials(sl_instance *instance, const uint8_t giver[SL_
 /* --- archive.c --- */
 
 bool sl_instance_has_archive(const sl_instance *instance);
+/* Whether credentials for it are held for the next attempt. It waits for one that is under way. */
+bool sl_instance_has_staged_archive(sl_instance *instance);
 
 /* Whether the archive has a whole base, and all commits since. Only while the instance serves. */
 bool sl_instance_is_protected(const sl_instance *instance);

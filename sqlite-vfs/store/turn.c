@@ -39,6 +39,7 @@ static void hand_to(sl_turn *turn, sl_patience patience) {
     turn->since_us = patience.yields ? now_us() : 0;
     turn->taken = true;
     turn->group = patience.group;
+    turn->is_waited_out = patience.is_waited_out;
     turn->stats.holder = patience.cancelled;
 }
 
@@ -61,6 +62,7 @@ static void hand_on(sl_turn *turn) {
         if (!other->patience.yields && (!next || other->patience.rank > next->patience.rank))
             next = other;
     turn->taken = next != NULL;
+    turn->is_waited_out = next && next->patience.is_waited_out;
     turn->stats.holder = next ? next->patience.cancelled : NULL;
     if (!next)
         return;
@@ -92,9 +94,11 @@ static bool queue_up(sl_turn *turn, sl_patience patience) {
     turn->stats.waits += client;
     turn->stats.waiting += client;
     uint32_t left_ms = patience.timeout_ms;
-    while (!self.granted && left_ms > 0 && !(patience.cancelled && *patience.cancelled)) {
+    while (!self.granted && !(client && *patience.cancelled)) {
+        if (left_ms == 0 && !(client && turn->is_waited_out))
+            break;
         const uint32_t slice_ms = SL_MIN(left_ms, CANCEL_CHECK_MS);
-        wait_for(turn, &self, slice_ms);
+        wait_for(turn, &self, slice_ms ? slice_ms : CANCEL_CHECK_MS);
         left_ms -= slice_ms;
     }
     *link_to(turn, &self) = self.next;

@@ -20,6 +20,7 @@ typedef struct {
     const atomic_bool *cancelled; /* NULL for work that no client waits for */
     const void *group;
     bool yields;
+    bool is_waited_out; /* by clients, whatever their timeout: it is no rival, and is brief */
     unsigned rank;
 } sl_patience;
 
@@ -36,11 +37,12 @@ typedef struct {
 typedef struct {
     pthread_mutex_t mutex;
     bool taken;
-    const void *group; /* the holder's */
-    uint64_t round;    /* likewise */
-    sl_waiter *queue;  /* by round */
-    uint64_t since_us; /* when the holder got it, if that yields; or else 0 */
-    sl_waiter *pauser; /* the next that yields, during a pause */
+    const void *group;  /* the holder's */
+    uint64_t round;     /* likewise */
+    bool is_waited_out; /* likewise */
+    sl_waiter *queue;   /* by round */
+    uint64_t since_us;  /* when the holder got it, if that yields; or else 0 */
+    sl_waiter *pauser;  /* the next that yields, during a pause */
     uint64_t pause_us;
     sl_turn_stats stats;
 } sl_turn;

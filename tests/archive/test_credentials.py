@@ -167,7 +167,9 @@ def test_an_unlock_and_a_rekey_keep_the_key_unless_they_are_given_another(site, 
     assert "unlocked" in site.run("alice", "unlock", "--archive-credentials", key_file(site, third))
     site.sql("insert into t values (5)")
     assert site.sql("select x from t") == [(1,), (2,), (4,), (5,)]
-    assert archive_of(site) == ArchiveStatus("protecting")
+    assert archive_of(site) == ArchiveStatus(
+        "protecting", pin=Charter.load(site.charter).archive.digest()
+    )
 
 
 def test_a_restore_takes_a_key_since_a_backup_has_none(site, area):

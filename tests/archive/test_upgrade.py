@@ -1,18 +1,25 @@
 """A database gains, changes and drops its archive by upgrades."""
 
+import re
+
 import pytest
 
+from sealite.admin import WaitingUpgrade
 from sealite.archive import rebuild
+from sealite_manifest.build import Build
 from support import SEALITE
 from support.archived_site import (
     archive_of,
     await_protection,
     charter_with_archive,
     key_file,
+    pin_archive,
     run_with,
 )
 from support.instance import Launcher
+from support.modes import PATHS
 from support.parties import NOTES, Parties
+from support.s3_relay import holding
 from support.site import ROWS, Site
 from support.stored_format import read_counter
 from support.tpm import Swtpm
@@ -97,3 +104,67 @@ def test_one_party_s_key_is_enough(s3_area, tmp_path):
         assert "upgraded" in run_with(NO_KEY, site, "alice", "upgrade", build)
         await_protection(site)
         assert site.notes() == NOTES
+
+
+def test_a_sole_owner_cannot_plan_another_archive_without_its_key(s3_area, s3_store, tmp_path):
+    with pin_archive(Site(tmp_path / "site", "alice"), s3_area).create() as site:
+        build = build_for(site, s3_store.area().uri)
+        profile = site.profiles["alice"].read_text()
+        printed = site.run("alice", "upgrade", build, "--wait", status=1)
+        assert re.search("changes the archive.*--archive-credentials", printed)
+        assert site.profiles["alice"].read_text() == profile
+
+
+def test_no_approval_is_spent_for_want_of_another_archive_s_key(s3_area, s3_store, tmp_path):
+    second = s3_store.area()
+    with pin_archive(
+        Site(tmp_path / "site", "alice", "bob", threshold=2), s3_area
+    ).create() as site:
+        build = build_for(site, second.uri)
+        measurement = Build.load(build).measurement
+        alice, bob = (WaitingUpgrade(site.profiles[name], measurement) for name in site.owners)
+        assert site.machine.start(build) == "locked"
+        for approval in alice, bob:
+            assert approval.poll() is None
+            assert re.search("kept back.*--archive-credentials", approval.state)
+        writer = key_file(site, second.credentials("writer"))
+        assert "waiting" in site.run("bob", "upgrade", build, "--archive-credentials", writer)
+        assert alice.poll().acted
+        assert_archived(site, second, tmp_path / "rebuilt")
+
+
+def test_a_planned_upgrade_that_keeps_the_archive_needs_no_key(s3_area, tmp_path):
+    with pin_archive(Site(tmp_path / "site", "alice"), s3_area).create() as site:
+        charter = site.deployment.charter("alice", "bob")
+        build = site.deployment.build(charter_with_archive(site, s3_area.uri, charter))
+        with Launcher(tmp_path / "approval") as approval:
+            approval.env = NO_KEY
+            wait = ["--wait", "--interval=0.05", "--profile", site.profiles["alice"]]
+            approval.spawn([SEALITE, "upgrade", build, *wait])
+            approval.wait_for_log("the host has yet to start")
+            site.machine.start(build)
+            assert approval.wait() == 0, approval.log
+            assert "--archive-credentials" not in approval.log
+        assert site.rows() == ROWS
+
+
+def test_a_failed_upgrade_of_an_oblivious_database_ends_its_protection(s3_area, s3_store, tmp_path):
+    """The other build commits before it fails, and the old archive lacks those commits."""
+    with (
+        s3_area.relayed() as far,
+        pin_archive(Site(tmp_path / "site", "alice", mode=PATHS), far).create() as site,
+    ):
+        await_protection(site)
+        second = s3_store.area()
+        build = build_for(site, second.uri)
+        assert site.machine.start(build) == "locked"
+        before = read_counter(site.machine.counter).sequence
+        reader = key_file(site, second.credentials("host"))
+        site.run("alice", "upgrade", build, "--archive-credentials", reader, status=17)
+        site.machine.stop()
+        assert read_counter(site.machine.counter).sequence > before
+
+        with holding(far.relay, "bases"):
+            assert site.machine.start(site.build) == "serving"
+            assert archive_of(site).state == "starting"
+        assert_archived(site, s3_area, tmp_path / "rebuilt")

@@ -7,6 +7,8 @@ import threading
 import time
 from typing import NamedTuple
 
+from support.command import PATIENCE_S, wait_until
+
 
 class Request(NamedTuple):
     method: str
@@ -140,6 +142,23 @@ class S3Relay:
         if not fault:
             near.sendall(answer)
         return not fault
+
+
+@contextlib.contextmanager
+def holding(relay, folder):
+    """Keeps back the PUTs to that folder. Gives a function that waits for the first."""
+    has_come, may_go = threading.Event(), threading.Event()
+
+    def hold(request):
+        if request.method == "PUT" and f"/{folder}/" in request.path:
+            has_come.set()
+            may_go.wait(PATIENCE_S)
+
+    relay.before_request = hold
+    try:
+        yield lambda: wait_until(has_come.is_set, f"a PUT to {folder}")
+    finally:
+        may_go.set()
 
 
 def _copy(source, target):

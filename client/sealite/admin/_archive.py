@@ -39,6 +39,10 @@ class ArchiveStatus:
     `protecting`."""
     fault: str | None = None
     """Why the latest segment is not stored."""
+    pin: bytes = b""
+    """The digest of the charter's `[archive]`, if it has one."""
+    is_staged: bool = False
+    """Whether a locked server holds credentials for its next attempt."""
 
 
 def offered(offer: ArchiveOffer, is_needed: Callable[[], bool]) -> ArchiveCredentials | None:

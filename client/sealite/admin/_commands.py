@@ -65,8 +65,8 @@ class Charter:
     counter: str
     oblivious: bool | None = None
     """None unless the server is serving."""
-    has_archive: bool | None = None
-    """Known only to the `check` of a waiting upgrade."""
+    archive_pin: bytes | None = None
+    """As in `ArchiveStatus`. Known only to the `check` of a waiting upgrade."""
 
 
 @dataclass(frozen=True)
@@ -190,8 +190,8 @@ class Admin:
         reply = self._session.exchange(_messages.query("SEALITE ARCHIVE"))
         if _is_unknown(reply):  # That build is older than archives.
             return ArchiveStatus("none")
-        [(state, fault)] = map(_texts, reply.check().rows)
-        return ArchiveStatus(state, fault or None)
+        [(state, fault, pin, staged, *_)] = map(_texts, reply.check().rows)
+        return ArchiveStatus(state, fault or None, bytes.fromhex(pin), staged == "1")
 
     def create(self, counter_credentials: bytes = b"") -> Status:
         """The enclave keeps the credentials under the master key. A file counter needs none."""

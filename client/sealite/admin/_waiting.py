@@ -21,7 +21,7 @@ from sealite.admin._birth import Outcome, check_recovery_key, recovery_keys
 from sealite.admin._commands import Admin, Charter
 from sealite.admin._key_slots import KeySlots
 from sealite.admin._recovery import explaining_counter_errors
-from sealite.errors import ConfigurationError, Error, LockedError, OperationalError
+from sealite.errors import ArchiveError, ConfigurationError, Error, LockedError, OperationalError
 from sealite.profile import Address, Identity, Profile
 
 _UNKNOWN_CLIENT = "28000"
@@ -132,7 +132,8 @@ class WaitingUpgrade:
                 raise LockedError("the old build is locked; run `sealite unlock` first")
             self._slots = {slots.digest for slots in stored}
             self._upgrades = _count_upgrades(admin) if serving else None
-            charter = replace(admin.charter(), has_archive=stored[0].has_archive)
+            self._old_pin = admin.archive().pin if serving else None
+            charter = replace(admin.charter(), archive_pin=self._old_pin)
         if check and serving:
             check(charter)
         if self._credentials and (charter.multi_party or charter.counter != "etcd"):
@@ -209,6 +210,7 @@ class WaitingUpgrade:
         if self._credentials:
             admin.stage_credentials(self._credentials)
         admin.offer_archive_credentials(self._archive_credentials, stored)
+        self._require_archive_credentials(admin, stored)
         self._attempt, self._share_at = nonce, admin.address
         try:
             with explaining_counter_errors():
@@ -219,6 +221,17 @@ class WaitingUpgrade:
                 raise _FinalError(error) from None
             raise
         self._delivered = True
+
+    def _require_archive_credentials(self, admin: Admin, stored: Sequence[KeySlots]) -> None:
+        """An attempt without them would fail, and spend every owner's approval."""
+        archive = admin.archive()
+        has_some = any(slots.has_archive for slots in stored)
+        is_same = has_some and self._old_pin in (None, archive.pin)
+        if archive.pin and not is_same and not archive.is_staged:
+            raise ArchiveError(
+                "your share is kept back until the new build has the access key for its new "
+                "archive; an owner gives it by `sealite upgrade --archive-credentials`"
+            )
 
     def _open(self, stored: Sequence[KeySlots]) -> dict[bytes, bytes]:
         seen = (slots for slots in stored if slots.digest in self._slots)
