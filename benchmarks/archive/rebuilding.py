@@ -29,7 +29,7 @@ class _Watched(Bucket):
         super().__init__(area.location, area.credentials())
         self.sizes: dict[str, int] = {}
 
-    def get(self, name: str, most_bytes: int) -> bytes:
+    def get(self, name: str, most_bytes: int) -> memoryview:
         content = super().get(name, most_bytes)
         self.sizes[name] = len(content)
         return content

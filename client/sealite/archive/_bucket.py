@@ -94,12 +94,12 @@ class Bucket:
                 for found in page:
                     yield Entry(found["path"], found["size"], found["last_modified"])
 
-    def get(self, name: str, most_bytes: int) -> bytes:
+    def get(self, name: str, most_bytes: int) -> memoryview:
         with self._reporting(f"did not give {name}", name):
             answer = self._store.get(name)
             if answer.meta["size"] > most_bytes:  # Its Content-Length, past which nothing is read.
                 raise self.fault(name, "is larger than any that a server writes")
-            return answer.bytes().to_bytes()
+            return memoryview(answer.bytes())
 
     def delete(self, names: Sequence[str]) -> None:
         with self._reporting("refused to delete"):

@@ -2,19 +2,23 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TypeVar
 
 from sealite.archive._bucket import Bucket, Entry, ObjectError
 from sealite.archive._objects import LAST_PART, MOST_BYTES, PART, Instance, Name, Object
 from sealite.errors import ArchiveError
 
+T = TypeVar("T")
 Progress = Callable[[int, int], None]
 """Is told how many bytes are done, and of how many."""
 
-_DOWNLOADS = 16  # Each holds one object, and so bounds the memory.
+_DOWNLOADS = 16
+_AHEAD_BYTES = _DOWNLOADS * MOST_BYTES
+_AHEAD_OBJECTS = 4 * _DOWNLOADS  # This bounds the memory even if a listing's sizes are false.
 
 
 @dataclass
@@ -111,19 +115,24 @@ class Archive:
         except ObjectError as error:
             return error
 
-    def get_all(self, names: Iterable[Name]) -> Generator[Object | ObjectError, None, None]:
-        """In order, while the next few are downloaded and verified. Close it to stop those."""
-        pool = ThreadPoolExecutor(_DOWNLOADS)
-        waiting: collections.deque[Future[Object | ObjectError]] = collections.deque()
-        try:
-            for name in names:
-                waiting.append(pool.submit(self.try_get, name))
-                if len(waiting) == _DOWNLOADS:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+    def get_all(
+        self, names: Iterable[Name], sizes: Mapping[int, int] | None = None
+    ) -> Generator[Object | ObjectError, None, None]:
+        """In order, while the next few are downloaded and verified. Close it to stop those.
+
+        With the listed `sizes` of segments, by number, it gets further ahead among small ones.
+        """
+        listed = sizes or {}
+        return _map_ahead(self.try_get, names, lambda name: listed.get(name.number, MOST_BYTES))
+
+    def use_all(
+        self, names: Iterable[Name], use: Callable[[Object], T]
+    ) -> Generator[T, None, None]:
+        """The results, in order. Each object is used at once, by the thread that has verified it.
+
+        Calls that are under way outlast an error, and a closing.
+        """
+        return _map_ahead(lambda name: use(self.get(name)), names, lambda _: 0)
 
     def fault(self, name: Name, what: str) -> ObjectError:
         return self.bucket.fault(self.path(name), what)
@@ -138,3 +147,23 @@ class Archive:
         return (
             (name, entry) for name, entry in named if name and name.instance.id not in self._without
         )
+
+
+def _map_ahead(
+    function: Callable[[Name], T], names: Iterable[Name], size_of: Callable[[Name], int]
+) -> Generator[T, None, None]:
+    """`size_of` is the memory that a result will hold."""
+    pool = ThreadPoolExecutor(_DOWNLOADS)
+    waiting: collections.deque[tuple[Name, Future[T]]] = collections.deque()
+    held_bytes = 0
+    try:
+        for name in names:
+            waiting.append((name, pool.submit(function, name)))
+            held_bytes += size_of(name)
+            while held_bytes >= _AHEAD_BYTES or len(waiting) == _AHEAD_OBJECTS:
+                held_bytes -= size_of(waiting[0][0])
+                yield waiting.popleft()[1].result()
+        while waiting:
+            yield waiting.popleft()[1].result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

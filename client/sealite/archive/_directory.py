@@ -1,14 +1,16 @@
 """A data directory, as far as it can be read without a key. See docs/internals/file-format.md."""
 
-import hashlib
 import os
 import struct
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple, Self
+
+from nacl._sodium import ffi, lib  # type: ignore[import-not-found]
 
 from sealite._files import sync
 from sealite.errors import TamperError
@@ -21,6 +23,7 @@ LINK_BYTES = (16384, 4096)
 _LOG_RECORDS = 512  # A root's own figure is sealed, and this is what every release writes.
 _HEADER = struct.Struct(">8s4xBBH16sQ32x")
 _FLUSH_BYTES = 16 << 20
+_IOV_MAX = 1024
 _UNBORN, _WITHIN, _END = 1, 4, 8
 
 
@@ -65,7 +68,12 @@ class Link(NamedTuple):
 
 
 def digest(data: bytes | memoryview) -> bytes:
-    return hashlib.blake2b(data, digest_size=32).digest()
+    """BLAKE2b. hashlib's is slower, and PyNaCl's public one would need a copy of the data."""
+    result, none = ffi.new("unsigned char[32]"), ffi.NULL
+    lib.crypto_generichash_blake2b_salt_personal(
+        result, len(result), ffi.from_buffer(data), len(data), none, 0, none, none
+    )
+    return bytes(ffi.buffer(result))
 
 
 def states(directory: Path) -> list[State]:
@@ -89,7 +97,8 @@ class DataFiles:
         self._descriptors: list[int] = []
         self._flusher = ThreadPoolExecutor(1)
         self._flush: Future[None] | None = None
-        self._unflushed_bytes = 0
+        self._unflushed_bytes = self._allocated_bytes = 0
+        self._lock = threading.Lock()
         try:
             for name in FILE_NAMES:
                 self._descriptors.append(os.open(directory / name, flags, 0o600))
@@ -101,22 +110,37 @@ class DataFiles:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._flusher.shutdown()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
-        self._await_flush()
+        with self._lock:
+            self._flusher.shutdown()
+            while self._descriptors:
+                os.close(self._descriptors.pop())
+            self._await_flush()
 
-    def write(self, file: int, offset: int, data: bytes | memoryview) -> None:
-        self._unflushed_bytes += len(data)
+    def write_unordered(self, writes: Sequence[tuple[int, int, memoryview]]) -> None:
+        """Of writes that do not overlap. Any thread may call it; once closed, it does nothing."""
+        runs = _runs(writes)
+        end = max((run.end for run in runs if run.file == BLOCKS), default=0)
+        with self._lock:
+            if not self._descriptors:
+                return
+            if end > self._allocated_bytes:  # Scattered writes cost less where there is no hole.
+                self._allocate(BLOCKS, self._allocated_bytes, end)
+                self._allocated_bytes = end
+            for run in runs:
+                self.write(run.file, run.offset, *run.pieces)
+
+    def write(self, file: int, offset: int, *pieces: bytes | memoryview) -> None:
+        size_bytes = sum(map(len, pieces))
+        self._unflushed_bytes += size_bytes
         try:
             # The disk works while the download goes on, and the last sync has little left to do.
             if self._unflushed_bytes > _FLUSH_BYTES and (not self._flush or self._flush.done()):
                 self._await_flush()
                 self._flush = self._flusher.submit(os.fdatasync, self._descriptors[BLOCKS])
                 self._unflushed_bytes = 0
-            while data:
-                done = os.pwrite(self._descriptors[file], data, offset)
-                offset, data = offset + done, data[done:]
+            done = os.pwritev(self._descriptors[file], pieces, offset)
+            while done < size_bytes:
+                done += os.pwrite(self._descriptors[file], b"".join(pieces)[done:], offset + done)
         except OSError as error:
             error.filename = str(self.directory / FILE_NAMES[file])
             raise
@@ -129,7 +153,7 @@ class DataFiles:
             status = os.fstat(descriptor)
             size_bytes = max(status.st_size, least_bytes)
             if status.st_blocks * 512 < size_bytes or status.st_size < size_bytes:
-                os.posix_fallocate(descriptor, 0, size_bytes)
+                self._allocate(file, 0, size_bytes)
             os.fsync(descriptor)
         sync(self.directory)
 
@@ -169,6 +193,13 @@ class DataFiles:
             both = os.pread(self._descriptors[file], 2 * size, 0).ljust(2 * size, b"\0")
             self.write(file, 0, both[size:] + both[:size])
 
+    def _allocate(self, file: int, start: int, end: int) -> None:
+        try:
+            os.posix_fallocate(self._descriptors[file], start, end - start)
+        except OSError as error:
+            error.filename = str(self.directory / FILE_NAMES[file])
+            raise
+
     def _await_flush(self) -> None:
         """The kernel reports a failed write to one sync only."""
         flush, self._flush = self._flush, None
@@ -185,6 +216,26 @@ class DataFiles:
         link = self._link(BLOCKS, slot * self.log_records + sequence - root.sequence - 1)
         fits = link and (link.database_id, link.sequence) == (root.database_id, sequence)
         return link if fits else None
+
+
+@dataclass
+class _Run:
+    file: int
+    offset: int
+    end: int
+    pieces: list[memoryview] = field(default_factory=list)
+
+
+def _runs(writes: Sequence[tuple[int, int, memoryview]]) -> list[_Run]:
+    """Joins neighbours, so that each run takes one system call."""
+    runs: list[_Run] = []
+    for file, offset, data in sorted(writes, key=lambda write: write[:2]):
+        last = runs[-1] if runs else None
+        if not last or (last.file, last.end) != (file, offset) or len(last.pieces) == _IOV_MAX:
+            runs.append(last := _Run(file, offset, offset))
+        last.pieces.append(data)
+        last.end += len(data)
+    return runs
 
 
 def _state(root: Link, slot: int, link: Link) -> State:

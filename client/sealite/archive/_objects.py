@@ -76,9 +76,9 @@ class Object:
     body: memoryview
 
     @classmethod
-    def verify(cls, database_id: bytes, name: Name, stored: bytes) -> Self:
+    def verify(cls, database_id: bytes, name: Name, stored: bytes | memoryview) -> Self:
         """A ValueError says what is wrong with it."""
-        if len(stored) < _HEADER.size + _SIGNATURE_BYTES or not stored.startswith(b"SLARCHIV"):
+        if len(stored) < _HEADER.size + _SIGNATURE_BYTES or stored[:8] != b"SLARCHIV":
             raise ValueError("is damaged: it is not one that a server writes")
         fields = _HEADER.unpack_from(stored)
         version, suite, key, kind, epoch, instance_id, number, part, time_ms = fields[1:10]
@@ -86,9 +86,12 @@ class Object:
             raise ValueError(
                 f"is damaged, or needs a newer Sealite: it has format {version} and suite {suite}"
             )
-        signed = memoryview(stored)[:-_SIGNATURE_BYTES]
+        signed, signature = (
+            memoryview(stored)[:-_SIGNATURE_BYTES],
+            bytes(stored[-_SIGNATURE_BYTES:]),
+        )
         try:
-            VerifyKey(key).verify(b"sealite archive\0" + digest(signed), stored[-_SIGNATURE_BYTES:])
+            VerifyKey(key).verify(b"sealite archive\0" + digest(signed), signature)
         except BadSignatureError:
             raise ValueError("is damaged: its signature does not hold") from None
         if digest(key)[:16] != database_id:

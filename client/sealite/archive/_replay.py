@@ -127,8 +127,7 @@ class Replay:
         self._total_bytes = self._done_bytes + sum(sum(sizes.values()) for sizes in listed.values())
         with DataFiles(self._directory, position.log_records) as files:
             for instance, successor in zip(instances, [*instances[1:], None], strict=True):
-                end = max(listed.get(instance, ()), default=-1) + 1
-                if not self._pass_instance(files, position, end, successor):
+                if not self._pass_instance(files, position, listed.get(instance, {}), successor):
                     break
             state = files.find(position.sequence, position.digest)
         if state is None:
@@ -152,30 +151,36 @@ class Replay:
     def _write_base(self, base: Base, last: Object) -> Position:
         self._done_bytes, self._total_bytes = 0, base.size_bytes
         remove_files(self._directory)
-        with (
-            DataFiles(self._directory, last.log_records, os.O_RDWR | os.O_CREAT) as files,
-            contextlib.closing(self._archive.get_all(base.needed())) as parts,
-        ):
-            for part in parts:
-                if isinstance(part, ObjectError):
-                    raise part
+        with DataFiles(self._directory, last.log_records, os.O_RDWR | os.O_CREAT) as files:
+
+            def write(part: Object) -> int:
+                """A base has each block once, so its parts can come in any order."""
                 if part.digest != last.digest:
                     raise self._archive.fault(part.name, "is of another checkpoint than its base")
-                for write in part.writes():
-                    files.write(write.file, write.offset, write.data)
-                self._count(part.size_bytes)
+                files.write_unordered([write[:3] for write in part.writes()])
+                return part.size_bytes
+
+            self._count(write(last))
+            earlier = (name for name in base.needed() if name != last.name)
+            with contextlib.closing(self._archive.use_all(earlier, write)) as sizes:
+                for size_bytes in sizes:
+                    self._count(size_bytes)
         return Position(base.next_segment, last.log_records, last.sequence, last.digest, last.time)
 
     def _pass_instance(
-        self, files: DataFiles, position: Position, end: int, successor: Instance | None
+        self,
+        files: DataFiles,
+        position: Position,
+        sizes: dict[int, int],
+        successor: Instance | None,
     ) -> bool:
-        """Whether to go on with the successor. Without one, it goes up to segment `end`."""
-        instance = position.segment.instance
+        """Whether to go on with the successor. Without one, it goes to the last of `sizes`."""
+        instance, end = position.segment.instance, max(sizes, default=-1) + 1
         opening = self._archive.try_get(Name(successor, 0)) if successor else None
         stops = [self._goal.commit, opening.sequence if isinstance(opening, Object) else None]
         stop = min((sequence for sequence in stops if sequence is not None), default=None)
         names = (Name(instance, number) for number in range(position.segment.number, end))
-        if not self._apply(files, position, names, stop) or opening is None:
+        if not self._apply(files, position, names, sizes, stop) or opening is None:
             return False
         if isinstance(opening, ObjectError):
             if position.sequence == self._goal.commit:
@@ -183,7 +188,7 @@ class Replay:
             raise opening
         while position.sequence < opening.sequence and position.sequence != self._goal.commit:
             # A listing is no snapshot, and may lack the last segments. If not, this names the gap.
-            if not self._apply(files, position, [position.segment], stop):
+            if not self._apply(files, position, [position.segment], sizes, stop):
                 return False
         if position.sequence == self._goal.commit:
             return False
@@ -198,12 +203,17 @@ class Replay:
         return not self._goal.lies_before(opening)
 
     def _apply(
-        self, files: DataFiles, position: Position, names: Iterable[Name], stop: int | None
+        self,
+        files: DataFiles,
+        position: Position,
+        names: Iterable[Name],
+        sizes: dict[int, int],
+        stop: int | None,
     ) -> bool:
         """Up to the commit `stop`. False if what comes next is past the goal."""
         if stop is not None and position.sequence >= stop:
             return True
-        with contextlib.closing(self._archive.get_all(names)) as segments:
+        with contextlib.closing(self._archive.get_all(names, sizes)) as segments:
             for segment in segments:
                 if isinstance(segment, ObjectError):
                     raise segment
