@@ -19,8 +19,10 @@ static void columns_of(const sl_session *session, const sl_portal *portal, sl_co
     columns->count = SL_MIN(sqlite3_column_count(portal->compiled), SL_COLUMNS_MAX);
     columns->open = columns->strict = false;
     columns->expected = NULL;
-    /* A prepared statement remembers its first types, until SQLite compiles it again. */
-    sl_statement *lender = portal->lender;
+    /* A prepared statement remembers its first types, until SQLite compiles it again. The columns
+     * of a CALL are another statement's. */
+    sl_statement *lender =
+        portal->lender && portal->lender->compiled == portal->compiled ? portal->lender : NULL;
     const int remembered = lender ? (int)SL_COUNT(lender->declared) : 0;
     const int compilations =
         remembered ? 1 + sqlite3_stmt_status(portal->compiled, SQLITE_STMTSTATUS_REPREPARE, 0) : 0;

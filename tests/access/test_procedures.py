@@ -139,6 +139,19 @@ def test_nor_by_a_description_that_is_out_of_date(server, ann):
     assert reply.error.sqlstate == "0A000"
 
 
+def test_a_portal_that_calls_no_procedure_can_be_described(ann):
+    with contextlib.closing(Session(ann, {})) as session:
+        bound = _messages.parse(b"", "call missing()") + _messages.bind(b"", b"")
+        session.exchange(bound + message(b"D", b"P\0") + message(b"S")).check()
+
+
+def test_a_prepared_call_takes_the_types_of_a_new_definition(server, ann):
+    with postgres_connection(ann, autocommit=True) as db:
+        for column, expected in ("holder", "ann"), ("balance", 100):
+            define(server, f"mine() AS select {column} as v from accounts where holder = caller()")
+            assert db.execute("call mine()", prepare=True).fetchall() == [(expected,)]
+
+
 def test_a_user_with_sql_cannot_redirect_a_procedure(server, ann, connect):
     db = connect(add_user(server, "eve", "read-only", "call:probe"))
     db.execute("create temp table probes(who, guess)")
