@@ -105,7 +105,8 @@ SL_RESULT sl_snapshot_read_once(const sl_snapshot *snapshot, unsigned volume, ui
 /* Succeeds if commits are possible, after settling any swap whose outcome is unknown. */
 SL_RESULT sl_store_ready(sl_store *store);
 
-/* Takes the writer's turn. The transaction builds on the latest commit, anchored or not. */
+/* Takes the writer's turn. The transaction builds on the latest commit, anchored or not.
+ * Whoever has been cancelled gets SL_BUSY, even if the turn is free. */
 SL_RESULT sl_txn_begin(sl_store *store, sl_patience patience, sl_txn **out);
 
 /* The state that the transaction builds on, to be released. Show it to nobody before

@@ -28,7 +28,9 @@ void sl_txn_rebase(sl_txn *txn, sl_snapshot *base) {
 sl_status sl_txn_begin(sl_store *store, sl_patience patience, sl_txn **out) {
     SL_TRY(sl_store_ready(store)); /* also before the queue, so that an outage is waited out once */
     SL_TRY(sl_turn_take(&store->turn, patience));
-    const sl_status status = sl_store_ready(store);
+    const sl_status status = patience.cancelled && *patience.cancelled
+                                 ? sl_fail(SL_BUSY, "the request was cancelled")
+                                 : sl_store_ready(store);
     if (status == SL_OK)
         *out = &store->txn;
     else

@@ -73,6 +73,14 @@ static void test_with_no_queue_nobody_waits(void) {
     CHECK(gate_await(&gathering, 0) == waits);
 }
 
+/* Cancelling is how a revoked user is kept from committing. */
+static void test_whoever_is_cancelled_gets_no_turn_even_if_it_is_free(void) {
+    const atomic_bool cancelled = true;
+    sl_txn *txn = NULL;
+    CHECK(sl_txn_begin(store, (sl_patience){.cancelled = &cancelled}, &txn) == SL_BUSY);
+    CHECK(sl_store_turn_stats(store).holder == NULL);
+}
+
 int main(void) {
     const sl_store_options options = {.log_records = 2 * WRITERS};
     CHECK_OK(sl_crypto_init());
@@ -90,6 +98,7 @@ int main(void) {
     test_with_no_queue_nobody_waits();
     for (size_t i = 0; i < WRITERS; i++)
         CHECK(pthread_join(writers[i], NULL) == 0);
+    test_whoever_is_cancelled_gets_no_turn_even_if_it_is_free();
     sl_store_close(store);
     sl_storage_close(&storage);
 }

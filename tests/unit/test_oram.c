@@ -272,9 +272,10 @@ static void test_first_block_asks_nothing_of_the_store(void) {
 }
 
 static uint64_t paths_of_padding(uint32_t budget, bool cancel) {
-    const atomic_bool cancelled = cancel;
+    atomic_bool cancelled = false;
     terms = (sl_oram_terms){.budget = budget, .due = true};
     CHECK_OK(sl_oram_begin(oram, (sl_patience){.cancelled = &cancelled}, &heap, &terms));
+    cancelled = cancel;
     CHECK_OK(sl_oram_end_statement(oram));
     const uint64_t paths = oram->path_count;
     CHECK_OK(sl_oram_end(oram));
