@@ -67,15 +67,19 @@ static void send_all(sl_session *session) {
 }
 
 /* A failure leaves a mark. What the handle saw may then never be anchored, so its unfinished
- * statements and its copy of the schema must not be used again. */
+ * statements, its counts and its copy of the schema must not be used again. */
 static void settle(sl_session *session, sl_handle *handle, bool is_between_transactions) {
     sl_access *access = &handle->access;
     if (!handle->db)
         return;
     if (is_between_transactions)
         sl_database_settle(access);
-    if (access->misled)
+    if (access->misled) {
         sl_abort_portals(session);
+        sl_ambient_set_counts(&handle->ambient, handle->anchored_counts);
+    } else if (is_between_transactions) {
+        handle->anchored_counts = sl_ambient_counts(&handle->ambient);
+    }
     if (access->misled || access->half_read)
         session->wire->broken |= !sl_database_forget_schema(access);
 }

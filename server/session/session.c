@@ -210,6 +210,7 @@ void sl_session_end(sl_session *session) {
     sl_fairness_end(session, false);
     sl_wipe(&session->recorder, sizeof session->recorder);
     sl_wipe(session->own.ambient.key, sizeof session->own.ambient.key);
+    sl_wipe(session->definer.ambient.key, sizeof session->definer.ambient.key);
     sl_keyring_detach(session->keyring);
     sl_database_close(session->own.db, &session->own.access);
     sl_database_close(session->definer.db, &session->definer.access);

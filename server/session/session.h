@@ -29,8 +29,9 @@ typedef struct {
     sqlite3 *db;
     sl_access access;
     sl_vfs_hint hint;
-    sl_ambient ambient;    /* the definer does without */
-    const char *procedure; /* the name of the one that is running on it, or NULL */
+    sl_ambient ambient;
+    sl_counts anchored_counts; /* its counts when all that it had seen was last anchored */
+    const char *procedure;     /* the name of the one that is running on it, or NULL */
 } sl_handle;
 
 /* The replies that have been queued, in their order: the cleared ones at the start of the wire's

@@ -152,7 +152,7 @@ static sl_status open_handle(sl_session *session, sl_handle *handle) {
                                  .object = sl_keyring_object};
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
-    if (handle == &session->own && !sl_ambient_register(&session->own.ambient, db)) {
+    if (!sl_ambient_register(&handle->ambient, db)) {
         sqlite3_close(db);
         return sl_fail_nomem();
     }

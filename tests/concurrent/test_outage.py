@@ -11,6 +11,7 @@ from support.etcd import Cluster
 from support.etcd_proxy import Proxy, response
 from support.limited import Limited
 from support.rival import READ, SPOIL, WRITE, conflict, run
+from support.users import add_user, define
 
 REFUSAL = [response({"message": "etcdserver: permission denied"}, 400)]
 
@@ -64,3 +65,33 @@ def test_no_answer_comes_before_the_swap(server, connect, rival, monkeypatch, is
     else:
         assert isinstance(commit.exception(), sealite.CommitUnknownError | sealite.CounterError)
         assert [run(db, "rollback", READ) for db in (reader, drafter)] == [[(0,)]] * 2
+
+
+@pytest.mark.parametrize("call", [False, True], ids=["statement", "procedure"])
+def test_no_count_tells_of_a_commit_that_is_not_anchored(server, connect, rival, monkeypatch, call):
+    """The second insert's row id follows from the first's."""
+    insert, counts = "insert into ids values (null)", "select last_insert_rowid(), total_changes()"
+    rival.script("create table ids(id integer primary key)")
+    define(server, f"add_id() AS {insert}", f"counts() AS {counts}")
+    if call:
+        insert, counts = "call add_id()", "call counts()"
+    db = connect(add_user(server, f"teller{call:d}", "procedures" if call else "read-write"))
+    db.execute(insert)
+    swapping, released = threading.Event(), threading.Event()
+
+    def answer(path, forward):
+        if path != "kv/txn":
+            return [response(forward())]
+        swapping.set()
+        released.wait(PATIENCE_S)
+        return REFUSAL
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+        patch.setattr(server.proxy, "answer", answer)
+        pool.submit(rival.sql, "insert into ids values (4241)")
+        assert swapping.wait(PATIENCE_S)
+        second = pool.submit(db.execute, insert)
+        assert not wait([second], timeout=0.3).done
+        released.set()
+        assert isinstance(second.exception(), sealite.CommitUnknownError | sealite.CounterError)
+        assert db.execute(counts).fetchall() == [(1, 1)]
