@@ -13,6 +13,7 @@
 
 #include <malloc.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define DATABASE_NAME "sealite"
@@ -149,6 +150,16 @@ static bool is_named(const char *name, const char *wanted) {
     return sqlite3_stricmp(name, wanted) == 0;
 }
 
+/* The first page is always in use, so refuses_commit cannot flush it. SQLite loses it if it is a
+ * quarter of the cache. A negative size is in KiB, and a page may have 64. */
+static bool is_tiny_temporary_cache(const char *setting, const char *value, const char *database) {
+    if (!database || is_named(database, "main") ||
+        !(is_named(setting, "cache_size") || is_named(setting, "default_cache_size")))
+        return false;
+    const long size = strtol(value, NULL, 10);
+    return size > -5L * 65 && size < 5;
+}
+
 static int authorize(void *context, int action, const char *first, const char *second,
                      const char *database, const char *inner) {
     sl_access *access = context;
@@ -158,6 +169,8 @@ static int authorize(void *context, int action, const char *first, const char *s
     if (code != SQLITE_OK || !access)
         return code;
     const char *setting = action == SQLITE_PRAGMA && second ? first : "";
+    if (is_tiny_temporary_cache(setting, second, database))
+        return SQLITE_IGNORE;
     access->may_defer_keys |= is_named(setting, "defer_foreign_keys");
     access->never_replays |=
         (action == SQLITE_READ && is_named(first, "sqlite_stmt")) ||
