@@ -25,7 +25,8 @@ int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
     access->screened = (sl_screened){0};
     access->failed_to_flush = !writes && (code == SQLITE_READONLY || code == SQLITE_AUTH);
     handle->hint.will_write = false;
-    if (writes && !access->outdated)
+    if (handle->ambient.overrides_changes && writes && !access->outdated &&
+        sl_token_is(sl_command_verb(sqlite3_sql(compiled)), "insert replace update delete"))
         sl_ambient_release(&handle->ambient);
     /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. For a
      * write outside a transaction the commit hook has seen to that. */

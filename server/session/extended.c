@@ -99,6 +99,8 @@ bool sl_on_bind(sl_session *session, sl_reader *body) {
     if (!statement)
         return refuse_unknown(session, 'S', statement_name);
     session->transaction.kind = statement->command.kind;
+    if (!sl_recall_compiled(session, statement))
+        return false;
     sl_portal *existing = sl_names_find(&session->portals, name);
     if (existing && *name)
         return sl_refuse(session, "42P03", "portal \"%s\" already exists", name);
@@ -146,6 +148,8 @@ static bool describe_columns(sl_session *session, sl_portal *portal) {
 }
 
 static bool describe_statement(sl_session *session, sl_statement *statement) {
+    if (!sl_recall_compiled(session, statement))
+        return false;
     sl_portal unbound = {.command = statement->command,
                          .compiled = statement->compiled,
                          .statement = statement,

@@ -66,7 +66,7 @@ static void send_all(sl_session *session) {
     sl_wire_empty(&wire->out);
 }
 
-/* A failure leaves a mark. What the handle saw may then never be anchored, so its unfinished
+/* A failure leaves a mark. What the handle saw may then never be anchored, so its
  * statements, its counts and its copy of the schema must not be used again. */
 static void settle(sl_session *session, sl_handle *handle, bool is_between_transactions) {
     sl_access *access = &handle->access;
@@ -76,6 +76,7 @@ static void settle(sl_session *session, sl_handle *handle, bool is_between_trans
         sl_database_settle(access);
     if (access->misled) {
         sl_abort_portals(session);
+        session->has_misled_statements = true;
         sl_ambient_set_counts(&handle->ambient, handle->anchored_counts);
     } else if (is_between_transactions) {
         handle->anchored_counts = sl_ambient_counts(&handle->ambient);

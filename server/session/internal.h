@@ -22,6 +22,7 @@ struct sl_statement {
     sl_portal *borrower;    /* the portal that is using `compiled` */
     unsigned portal_count;  /* they keep all of it but `compiled` after it has been closed */
     bool closed;
+    bool is_forgotten; /* see sl_forget_compiled */
     unsigned parameter_count;
     sl_writer parameter_types; /* the 32-bit type ids that the client gave */
 
@@ -240,6 +241,11 @@ bool sl_has_unfinished_portal(const sl_session *session);
 
 /* Ends every unfinished statement, since each keeps SQLite on its snapshot. */
 void sl_abort_portals(sl_session *session);
+
+/* What was compiled or run on a commit that may never be anchored has its columns and counts. The
+ * first discards all that is compiled, between requests. The second compiles a statement again. */
+void sl_forget_compiled(sl_session *session);
+SL_MUST_USE bool sl_recall_compiled(sl_session *session, sl_statement *statement);
 
 /* Runs the statements that the dialect makes of one. */
 SL_MUST_USE bool sl_run_script(sl_session *session, const char *sql);

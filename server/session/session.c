@@ -52,6 +52,8 @@ static void put_ready(sl_session *session) {
         close_portals(session);
     if (session->native)
         sl_portal_close(session, sl_names_find(&session->portals, ""));
+    if (session->has_misled_statements)
+        sl_forget_compiled(session);
     session->has_cursors = session->native && sl_has_unfinished_portal(session);
     sl_mark_clear(); /* every answer has been given before they were closed */
     /* The position counts everybody's commits. */

@@ -92,6 +92,7 @@ typedef struct sl_session {
 
     /* Other threads read or set these. */
     atomic_bool cancelled;         /* ends a statement, or a wait for the writer's turn */
+    bool has_misled_statements;    /* see sl_forget_compiled */
     atomic_bool has_cursors;       /* a native client's earlier request left a query unfinished */
     atomic_bool evicted;           /* the session must commit nothing more, and end */
     sl_span statement;             /* times each message, and each statement in one */

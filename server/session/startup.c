@@ -150,6 +150,7 @@ static sl_status open_handle(sl_session *session, sl_handle *handle) {
                                  .cancelled = &session->cancelled,
                                  .keyring = session->keyring,
                                  .object = sl_keyring_object};
+    handle->anchored_counts = (sl_counts){0};
     sqlite3 *db = NULL;
     SL_TRY(sl_database_connect(&handle->hint, &handle->access, &db));
     if (!sl_ambient_register(&handle->ambient, db)) {

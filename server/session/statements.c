@@ -84,8 +84,8 @@ bool sl_compile(sl_session *session, const char *sql, sl_command *command, sqlit
         (command->is_pragma &&
          !(sl_release_spare(session, command->kind) && sl_record_end(session))))
         return false;
-    /* A pragma sets its flag as it is compiled, but expires what was compiled under the old one only
-     * if it is run. A draft and its replay would then differ. */
+    /* A pragma sets its flag as it is compiled, but expires what was compiled under the old one
+     * only if it is run. A draft and its replay would then differ. */
     if (command->is_pragma && !sl_token_ends_statement(sl_token_find(sl_token_first(sql), "= (")))
         sl_database_expire(&session->own.access);
     if (sl_token_is(sl_token_first(sql), "copy call")) {
@@ -196,6 +196,45 @@ void sl_abort_portals(sl_session *session) {
             portal->aborted = true;
         }
     }
+}
+
+void sl_forget_compiled(sl_session *session) {
+    for (sl_portal *portal = sl_names_first(&session->portals); portal;
+         portal = sl_names_next(&portal->named)) {
+        portal->aborted |= portal->compiled != NULL;
+        if (!portal->lender)
+            sqlite3_finalize(portal->compiled);
+        portal->compiled = NULL;
+        portal->lender = NULL;
+    }
+    for (sl_statement *statement = sl_names_first(&session->statements); statement;
+         statement = sl_names_next(&statement->named)) {
+        statement->is_forgotten |= statement->compiled != NULL;
+        sqlite3_finalize(statement->compiled);
+        statement->compiled = NULL;
+        statement->borrower = NULL;
+        statement->declared_at = 0;
+    }
+    sl_drop_procedures(session);
+    sl_drop_replays(session);
+    if (session->keyring)
+        sl_shapes_drop(&session->keyring->shapes);
+    session->has_misled_statements = false;
+}
+
+bool sl_recall_compiled(sl_session *session, sl_statement *statement) {
+    if (!statement->is_forgotten)
+        return true;
+    sl_portal fresh = {.statement = statement};
+    const char *tail = NULL;
+    if (!sl_compile(session, statement->sql, &fresh.command, &fresh.compiled, &tail) ||
+        !sl_renew_types(session, &fresh)) {
+        sqlite3_finalize(fresh.compiled);
+        return false;
+    }
+    statement->compiled = fresh.compiled;
+    statement->is_forgotten = false;
+    return true;
 }
 
 static bool is_named(const sl_statement *statement, sl_token token) {

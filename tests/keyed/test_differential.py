@@ -172,6 +172,7 @@ def test_a_few_seeds_as_text(stage):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("first", [550, 575])
 def test_many_seeds_as_text(stage, first):
+    """Not from 500: in 507 and 534 it is plain SQLite that gets a FULL JOIN wrong."""
     run_seeds(stage, range(first, first + 25), as_text=True)
 
 
