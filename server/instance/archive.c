@@ -15,6 +15,7 @@
 #include <string.h>
 
 #define TALLY_STEPS 16
+#define OVERDUE_BYTES (UINT64_C(1) << 62) /* a tally that calls for a base, whatever the size */
 #define TURN_PATIENCE_MS 1000
 
 static sl_reader credentials_of(const sl_archive_secrets *secrets) {
@@ -122,6 +123,8 @@ sl_status sl_instance_adopt_archive(sl_instance *instance) {
 
 /* --- Bases --- */
 
+static const sl_patience patience = {.timeout_ms = TURN_PATIENCE_MS, .is_waited_out = true};
+
 static sl_status read_tally(void *context, sl_reader body) {
     sl_bases *bases = context;
     uint8_t lineage[SL_LINEAGE_BYTES];
@@ -175,40 +178,56 @@ static sl_status write_tally(sl_txn *txn, const sl_bases *bases, uint64_t gaps, 
 }
 
 /* A rebuild reads a base and the segments since. A base takes time, so one is begun before those
- * reach the database's size. The stored tally runs a step ahead, so that it seldom needs a commit.
- */
-sl_status sl_instance_tend_archive(sl_instance *instance, sl_progress progress) {
-    sl_store *store = sl_instance_standing(instance).store;
-    sl_bases *bases = &instance->bases;
-    const sl_patience patience = {.timeout_ms = TURN_PATIENCE_MS, .is_waited_out = true};
-    if (sl_store_archive_stats(store).failing || sl_store_archive_stats(store).segments == 0)
-        SL_TRY(sl_store_resume_archive(store));
-    const uint64_t due_bytes = sl_store_measure(store).live_bytes / 4 * 3;
-    uint64_t since = bases->earlier_bytes + sl_store_archive_stats(store).segment_bytes -
-                     bases->at_base.segment_bytes;
-    if (atomic_exchange(&bases->is_wanted, false))
-        bases->has_base = false;
-    if (!bases->has_base || since >= due_bytes) {
-        sl_archive_stats at_checkpoint;
-        SL_TRY(sl_store_put_base(store, patience, progress, &at_checkpoint));
-        bases->at_base = at_checkpoint;
-        bases->has_base = true;
-        bases->earlier_bytes = bases->tally = 0;
-        since = 1;
-    }
-    if (since <= bases->tally && bases->protects)
+ * reach the database's size. */
+static uint64_t due_bytes(sl_store *store) {
+    return sl_store_measure(store).live_bytes / 4 * 3;
+}
+
+static uint64_t bytes_since_base(const sl_bases *bases, sl_store *store) {
+    const uint64_t own = sl_store_archive_stats(store).segment_bytes - bases->at_base.segment_bytes;
+    return bases->has_base && !bases->is_wanted ? SL_MIN(bases->earlier_bytes + own, OVERDUE_BYTES)
+                                                : OVERDUE_BYTES;
+}
+
+/* The stored tally runs a step ahead, so that it seldom needs a commit. */
+static sl_status keep_tally(sl_bases *bases, sl_store *store) {
+    const uint64_t since = bytes_since_base(bases, store);
+    if (since < bases->tally && bases->protects)
         return SL_OK;
-    const uint64_t tally = since + due_bytes / TALLY_STEPS;
+    const uint64_t tally = since + due_bytes(store) / TALLY_STEPS + 1;
     sl_txn *txn = NULL;
     SL_TRY(sl_txn_begin(store, patience, &txn));
     const sl_status status =
         sl_records_finish(store, txn, write_tally(txn, bases, bases->at_base.gaps, tally));
-    bases->has_base = sl_store_archive_stats(store).gaps == bases->at_base.gaps;
+    bases->has_base &= sl_store_archive_stats(store).gaps == bases->at_base.gaps;
     if (status == SL_OK) {
         bases->tally = tally;
         bases->protects = true;
     }
     return status;
+}
+
+sl_status sl_instance_tally_archive(sl_instance *instance) {
+    sl_store *store = sl_instance_standing(instance).store;
+    return store && instance->bases.protects ? keep_tally(&instance->bases, store) : SL_OK;
+}
+
+sl_status sl_instance_tend_archive(sl_instance *instance, sl_progress progress) {
+    sl_store *store = sl_instance_standing(instance).store;
+    sl_bases *bases = &instance->bases;
+    if (sl_store_archive_stats(store).failing || sl_store_archive_stats(store).segments == 0)
+        SL_TRY(sl_store_resume_archive(store));
+    if (atomic_exchange(&bases->is_wanted, false))
+        bases->has_base = false;
+    if (bytes_since_base(bases, store) >= due_bytes(store)) {
+        SL_TRY(sl_instance_tally_archive(instance)); /* in case it is never finished */
+        sl_archive_stats at_checkpoint;
+        SL_TRY(sl_store_put_base(store, patience, progress, &at_checkpoint));
+        bases->at_base = at_checkpoint;
+        bases->has_base = true;
+        bases->earlier_bytes = bases->tally = 0;
+    }
+    return keep_tally(bases, store);
 }
 
 bool sl_instance_is_protected(const sl_instance *instance) {

@@ -87,6 +87,9 @@ SL_RESULT sl_instance_stage_archive(sl_instance *instance, const uint8_t giver[S
 /* Tries to end an outage, and makes a base if one is due. For one thread, while it serves. */
 SL_RESULT sl_instance_tend_archive(sl_instance *instance, sl_progress progress);
 
+/* Stores how near the next base is, for the next instance. Call it once that thread has ended. */
+SL_RESULT sl_instance_tally_archive(sl_instance *instance);
+
 /* --- approvals.c: acts that take k of the n owners --- */
 
 /* An approval is for one challenge, which is used once. */

@@ -53,4 +53,5 @@ void sl_archiver_finish(sl_archiver *archiver) {
         return;
     while (pthread_join(archiver->thread, NULL) != 0) { /* the host can make it return early */
     }
+    sl_ignore(sl_instance_tally_archive(archiver->instance)); /* at worst a base comes late */
 }

@@ -65,3 +65,19 @@ def test_a_lone_writer_needs_no_timeout_for_a_base_to_begin(site, far):
             with pytest.raises(sealite.OperationalError, match="locked"):
                 db.execute("delete from t")
     assert site.rows() == [*ROWS, (3, "alone")]
+
+
+@pytest.mark.parametrize("cause", ["rekey", "writes"])
+def test_a_base_that_is_due_outlasts_a_restart(site, far, cause):
+    await_protection(site.create())
+    far.relay.refuse(1000, 403, "AccessDenied", of="/bases/")
+    finished = far.names("-end")
+    if cause == "rekey":
+        site.run("alice", "rekey")
+    else:
+        site.sql("create table ballast as select randomblob(12000000) as x")
+    site.machine.stop()
+    far.relay.forget_faults()
+    assert far.names("-end") == finished
+    site.machine.start(site.build)
+    wait_until(lambda: far.names("-end") != finished, "the base")

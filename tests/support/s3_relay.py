@@ -84,6 +84,9 @@ class S3Relay:
         answer = f"HTTP/1.1 {status} Refused\r\nContent-Length: {len(body)}\r\n\r\n{body}"
         self._faults += [_Fault(of, 0, answer.encode())] * count
 
+    def forget_faults(self):
+        self._faults.clear()
+
     @property
     def faults_left(self):
         return len(self._faults)
