@@ -68,6 +68,24 @@ def refused(cause):
     return pytest.raises(sealite.Error, match=cause)
 
 
+def test_a_creation_that_overtakes_a_restore_does_not_pass_for_it(relay, tmp_path, monkeypatch):
+    """It comes after the restore has noted the announced id, and so gets that very id."""
+    with Site(tmp_path / "site", "alice").create() as site:
+        new = site.successor(relay.uri, site.deployment.charter("alice", counter=relay.uri))
+        assert new.machine.start(new.build) == "empty"
+        backup, other = site.backup(), new.new_profiles(new.machine, None)["alice"]
+
+        def overtake(*_):
+            monkeypatch.undo()
+            with write_unconfirmed(relay), pytest.raises(sealite.CounterError):
+                admin.create(other)
+
+        monkeypatch.setattr(Admin, "offer_archive_credentials", overtake)
+        with refused("not by this restore"):
+            admin.restore(new.profiles["alice"], admin.verify_backup(backup, site.database_id))
+        assert new.database_id == site.database_id
+
+
 def test_one_party_and_the_host_cannot_make_the_same_database_again(parties, relay):
     machine = parties.machine
     assert machine.start(parties.build) == "empty"

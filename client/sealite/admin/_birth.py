@@ -202,9 +202,11 @@ def give_birth(
             noted.append(f"{announced.hex()} {command}")
             replace_file(notes, "".join(f"{line}\n" for line in dict.fromkeys(noted)).encode())
             outcome = act(admin, command)
+            # An earlier attempt may turn out to have succeeded, and it need not have been ours.
             if outcome.database_id not in (None, announced):
-                # An earlier attempt turned out to have succeeded, and it need not have been ours.
                 return give_birth(profile, file, command, act)
+            if outcome.database_id and command != "CREATE":  # Even the id proves nothing.
+                give_birth(profile, file, command, act)
     if outcome.database_id:
         replace(profile, database_id=outcome.database_id).save(file)
         notes.unlink(missing_ok=True)
