@@ -59,12 +59,12 @@ bool px_names_set(px_names *names, const char *name, px_effect effect) {
         return true;
     }
     const entry added = {.hash = hash_of(name), .effect = effect, .name = strdup(name)};
-    if (added.name)
-        sl_put_bytes(&names->entries, &added, sizeof added);
-    if (!added.name || names->entries.failed) {
+    uint8_t *space = added.name ? sl_put_space(&names->entries, sizeof added) : NULL;
+    if (!space) {
         sl_free(added.name);
         return false;
     }
+    *(entry *)(void *)space = added;
     const bool is_full = count_of(names) > MOST_NAMES;
     if (is_full)
         forget(names, entries_of(names));

@@ -276,9 +276,9 @@ bool sl_release_spare(sl_session *session, sl_command_kind kind) {
 
 /* When a RELEASE fails to commit, SQLite undoes the writes, but keeps the transaction and its
  * savepoints. A later commit would then be acknowledged without those writes. */
-static void end_if_hollow(sl_session *session) {
+static void end_if_hollow(sl_session *session, bool was_writing) {
     sl_handle *own = &session->own;
-    if (is_inside(own) && !is_writing(own))
+    if (was_writing && is_inside(own) && !is_writing(own))
         session->transaction.is_lost |=
             sqlite3_exec(own->db, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
 }
@@ -313,8 +313,8 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
     const bool was_writing = is_writing(&session->own);
     bool done = (!whole || sl_begin_unit(session, &unit, &session->own, false)) &&
                 sl_send_rows(session, portal, max_rows, describe, &code);
-    if (!done && was_writing)
-        end_if_hollow(session);
+    if (!done)
+        end_if_hollow(session, was_writing);
     if (whole && !done && !(is_conflict(session->error.code) && is_inside(&session->own)))
         return sl_end_unit(session, &unit, false);
     session->transaction.has_spare_savepoint |= whole;

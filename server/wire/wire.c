@@ -61,7 +61,7 @@ static sl_status expect(sl_wire *wire, uint32_t length, uint32_t most) {
 }
 
 sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
-    uint8_t header[4];
+    uint8_t header[4] = {0};
     sl_wire_empty(&wire->in);
     SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
@@ -70,7 +70,7 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
 }
 
 static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
-    uint8_t header[5];
+    uint8_t header[5] = {0};
     sl_wire_empty(&wire->in);
     SL_TRY(skip_unread(wire));
     SL_TRY(receive(wire, header, sizeof header));
