@@ -153,10 +153,10 @@ static bool is_named(const char *name, const char *wanted) {
 /* The first page is always in use, so refuses_commit cannot flush it. SQLite loses it if it is a
  * quarter of the cache. A negative size is in KiB, and a page may have 64. */
 static bool is_tiny_temporary_cache(const char *setting, const char *value, const char *database) {
-    if (!database || is_named(database, "main") ||
+    if (!value || !database || is_named(database, "main") ||
         !(is_named(setting, "cache_size") || is_named(setting, "default_cache_size")))
         return false;
-    const long size = strtol(value, NULL, 10);
+    const long size = strtol(value, NULL, 0);
     return size > -5L * 65 && size < 5;
 }
 

@@ -87,12 +87,12 @@ typedef struct sl_session {
     sl_recorder recorder;
     const sl_reader *parameters; /* of the statement that is stepped next, as saved; or NULL */
     sl_outbox outbox;
+    bool has_misled_statements; /* see sl_forget_compiled */
     sl_error error;
     sl_writer traces; /* the names of procedures whose failure has yet to be recorded */
 
     /* Other threads read or set these. */
     atomic_bool cancelled;         /* ends a statement, or a wait for the writer's turn */
-    bool has_misled_statements;    /* see sl_forget_compiled */
     atomic_bool has_cursors;       /* a native client's earlier request left a query unfinished */
     atomic_bool evicted;           /* the session must commit nothing more, and end */
     sl_span statement;             /* times each message, and each statement in one */

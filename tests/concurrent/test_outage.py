@@ -117,6 +117,19 @@ def test_nor_after_a_write_that_counts_nothing(server, db, rival, monkeypatch):
         assert run(db, "create temp view v as select 1", "select changes()") == [(0,)]
 
 
+def test_nor_after_one_that_never_starts(server, postgres, rival, monkeypatch):
+    rival.script("create table crowded(k)")
+    first = "insert into crowded select value from generate_series(1, 37)"
+    second = partial(postgres.execute, "update crowded set k = k")
+    with after_an_unanchored(first, server, rival, monkeypatch, second) as error:
+        assert "counter" in str(error)
+        postgres.execute("create temp table gone(k)")
+        postgres.pgconn.prepare(b"s", b"delete from gone")
+        postgres.execute("drop table gone")
+        assert postgres.pgconn.exec_prepared(b"s", []).error_message
+        assert postgres.execute("select changes()").fetchall() == [(0,)]
+
+
 def test_nor_does_a_prepared_statement(server, postgres, rival, monkeypatch):
     rival.script("create table widened(k)")
     libpq = postgres.pgconn
