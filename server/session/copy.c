@@ -62,18 +62,22 @@ static bool compile_select(sl_session *session, const sl_copy_statement *copy,
                            sqlite3_stmt **select) {
     sqlite3_str *sql = sqlite3_str_new(session->own.db);
     append_token(sql, copy->query);
+    session->own.access.as_definer = copy->loads; /* so that loading takes no right to read */
+    bool done = true;
     if (copy->table.size) {
         sqlite3_str_appendall(sql, "SELECT ");
-        if (!append_columns(session, sql, copy)) {
-            sqlite3_free(sqlite3_str_finish(sql));
-            return false;
-        }
+        done = append_columns(session, sql, copy);
         sqlite3_str_appendall(sql, " FROM ");
         append_schema(sql, copy);
         append_token(sql, copy->table);
         sqlite3_str_appendall(sql, " AS t");
     }
-    return compile(session, sql, false, select) &&
+    if (done)
+        done = compile(session, sql, false, select);
+    else
+        sqlite3_free(sqlite3_str_finish(sql));
+    session->own.access.as_definer = false;
+    return done &&
            ((sqlite3_column_count(*select) > 0 && sqlite3_bind_parameter_count(*select) == 0) ||
             sl_refuse(session, "0A000", "COPY's query must return rows, and take no parameters"));
 }
@@ -132,12 +136,30 @@ void sl_put_copy_start(sl_session *session, const sl_copy *copy, sqlite3_stmt *c
 typedef struct {
     sl_session *session;
     const sl_copy *copy;
+    sqlite3_stmt *select;
     sqlite3_stmt *insert;
     uint16_t types[SL_COLUMNS_MAX]; /* of the columns whose text needs more than affinity */
     sl_copy_row row;
     uint64_t rows;
     bool ended; /* by a line of \. */
 } load;
+
+/* The names and types were taken before the load had its snapshot, which the first row takes. */
+static bool check_columns(const load *into) {
+    if (sqlite3_stmt_status(into->insert, SQLITE_STMTSTATUS_REPREPARE, 0) == 0)
+        return true;
+    sqlite3_stmt *old = into->select;
+    sqlite3_stmt *now = NULL;
+    const bool done = compile_select(into->session, &into->copy->statement, &now);
+    bool same = sqlite3_column_count(now) == sqlite3_column_count(old);
+    for (int i = 0; same && i < sqlite3_column_count(now); i++)
+        same = !sqlite3_stricmp(sqlite3_column_name(now, i), sqlite3_column_name(old, i)) &&
+               !sqlite3_stricmp(sqlite3_column_decltype(now, i), sqlite3_column_decltype(old, i));
+    sqlite3_finalize(now);
+    return done && (same || sl_refuse_as(into->session, SQLITE_BUSY_SNAPSHOT, NULL,
+                                         "database is locked: the table's columns have changed; "
+                                         "run the COPY again"));
+}
 
 static bool insert_row(load *into) {
     sl_session *session = into->session;
@@ -173,7 +195,7 @@ static bool insert_row(load *into) {
                       sl_step_all(session, own, into->insert);
     sqlite3_finalize(guard);
     sqlite3_reset(into->insert);
-    return done;
+    return done && (into->rows > 1 || check_columns(into));
 }
 
 static bool take_row(load *into) {
@@ -225,7 +247,7 @@ static bool receive_rows(load *into) {
 
 static bool run_load(sl_session *session, const sl_copy *copy, sqlite3_stmt *select,
                      uint64_t *rows) {
-    load into = {.session = session, .copy = copy, .row.text = sl_meter_writer()};
+    load into = {.session = session, .copy = copy, .select = select, .row.text = sl_meter_writer()};
     bool done =
         sl_may_write(session) && compile_insert(session, &copy->statement, select, &into.insert);
     for (int i = 0; !session->native && i < sqlite3_column_count(select); i++) {
@@ -259,12 +281,11 @@ bool sl_run_copy(sl_session *session, sl_portal *portal) {
     if (statement->query.size && !sl_token_is(sl_token_first(statement->query.text), QUERY_VERBS))
         return sl_refuse(session, "0A000", "COPY's query cannot be a CALL, or change the schema");
     sl_portal select = {.command = portal->command, .copy = &copy};
-    session->own.access.as_definer = statement->loads; /* so that loading takes no right to read */
-    bool done = compile_select(session, statement, &select.compiled);
-    session->own.access.as_definer = false;
-    done = done && flag(session, select.compiled, statement->force_not_null, copy.never_null) &&
-           flag(session, select.compiled,
-                statement->loads ? statement->force_null : statement->force_quote, copy.forced);
+    bool done =
+        compile_select(session, statement, &select.compiled) &&
+        flag(session, select.compiled, statement->force_not_null, copy.never_null) &&
+        flag(session, select.compiled,
+             statement->loads ? statement->force_null : statement->force_quote, copy.forced);
     if (done && statement->loads)
         done = run_load(session, &copy, select.compiled, &portal->rows) &&
                sl_complete(session, portal, SQLITE_DONE);

@@ -1,5 +1,6 @@
 """COPY in both directions, for PostgreSQL's clients and in native mode."""
 
+import contextlib
 import csv
 import io
 
@@ -160,3 +161,25 @@ def test_refusals(postgres, target, message):
     postgres.execute("create table t(a, b)")
     with pytest.raises(psycopg.Error, match=message):
         load(postgres, target)
+
+
+def test_no_field_is_converted_by_an_outdated_type(client, db):
+    client.execute("select * from t")
+    db.executescript("drop table t; create table t(a boolean, b blob)")
+    with pytest.raises(errors.SerializationFailure, match="columns have changed"):
+        load(client, "t(a, b) from stdin", "t\t\\\\x00ff\n")
+    load(client, "t(a, b) from stdin", "t\t\\\\x00ff\n")
+    assert rows(db) == [(1, b"\0\xff")]
+
+
+@both_modes
+@pytest.mark.parametrize("columns", ["b text, a integer", "a integer, b text, c as (1)"])
+def test_a_change_of_schema_before_the_first_row(client, db, columns):
+    is_same = columns.startswith("a")
+    with (
+        contextlib.nullcontext() if is_same else pytest.raises(errors.SerializationFailure),
+        client.cursor().copy("copy t from stdin") as copy,
+    ):
+        db.executescript(f"drop table t; create table t({columns})")
+        copy.write("1\ttwo\n")
+    assert rows(db) == [(1, "two", 1)] * is_same
