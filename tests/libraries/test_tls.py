@@ -177,7 +177,9 @@ def test_the_records_of_a_reply_leave_in_one_call(make_instance, tmp_path):
 def test_a_record_that_was_changed_on_the_way_is_refused(server, spoilt_byte):
     """The server opens records with a function of its own, in the place of mbedTLS's."""
     received, to_send = ssl.MemoryBIO(), ssl.MemoryBIO()
-    tls = context_for(server, "postgresql").wrap_bio(received, to_send)
+    context = context_for(server, "postgresql")
+    context.maximum_version = ssl.TLSVersion.TLSv1_2  # In 1.3 the client's cipher is chosen.
+    tls = context.wrap_bio(received, to_send)
 
     def finish(step):
         while True:
