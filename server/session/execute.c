@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* After a step. A statement that SQLite has compiled again in vain has not run. */
-static bool has_set_changes(sqlite3_stmt *compiled) {
+/* After a step: whether it began one that sets the count as it ends. One that SQLite has compiled
+ * again in vain has not run. */
+static bool sets_changes(sqlite3_stmt *compiled) {
     return sl_token_is(sl_command_verb(sqlite3_sql(compiled)), "insert replace update delete") &&
-           sqlite3_stmt_status(compiled, SQLITE_STMTSTATUS_RUN, 0) > 0 &&
-           !sqlite3_stmt_busy(compiled);
+           sqlite3_stmt_status(compiled, SQLITE_STMTSTATUS_RUN, 0) > 0;
 }
 
 int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
@@ -32,8 +32,7 @@ int sl_step_once(sl_handle *handle, sqlite3_stmt *compiled) {
     access->screened = (sl_screened){0};
     access->failed_to_flush = !writes && (code == SQLITE_READONLY || code == SQLITE_AUTH);
     handle->hint.will_write = false;
-    if (handle->ambient.overrides_changes && writes && !access->outdated &&
-        has_set_changes(compiled))
+    if (handle->ambient.overrides_changes && writes && !access->outdated && sets_changes(compiled))
         sl_ambient_release(&handle->ambient);
     /* A virtual table can swallow the interruption of its own SQL, and so answer wrongly. For a
      * write outside a transaction the commit hook has seen to that. */
