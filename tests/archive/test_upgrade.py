@@ -41,7 +41,8 @@ def assert_archived(site, area, directory):
     await_protection(site)
     site.sql("create table if not exists later(x)")
     site.sql("insert into later values (1)")
-    assert rebuild(area.archive(), directory).digest == read_counter(site.machine.counter).digest
+    anchored = read_counter(site.machine.counter)  # The server's own commits may follow.
+    assert rebuild(area.archive(), directory, commit=anchored.sequence).digest == anchored.digest
 
 
 def test_an_archive_is_gained_moved_and_dropped(s3_area, s3_store, tmp_path):
