@@ -84,6 +84,10 @@ static void gather(sl_instance *instance, const sl_candidate *candidate) {
 static sl_status try_shares(sl_instance *instance, const sl_key_slots *slots) {
     sl_attempt *attempt = &instance->attempt;
     SL_TRY(sl_key_slots_recover(slots, attempt->shares, attempt->share_count, &attempt->secrets));
+    /* Another service's counter is empty, and so refuses by itself. A file the host could fill. */
+    if (attempt->secrets.credentials_size > 0 && sl_instance_has_file_counter(instance))
+        return sl_fail(SL_COUNTER, "an upgrade cannot change the counter, and this charter has a "
+                                   "file in its place; make it with `sealite charter --from`");
     sl_instance_take_credentials(instance);
     const uint8_t *measurement = instance->setup.platform->measurement;
     const bool same = memcmp(slots->measurement, measurement, SL_MEASUREMENT_BYTES) == 0;

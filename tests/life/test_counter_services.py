@@ -1,6 +1,9 @@
 """Restores and new credentials, on a real etcd and a real swtpm."""
 
 import contextlib
+import hashlib
+import shutil
+import struct
 import tomllib
 
 import pytest
@@ -170,6 +173,25 @@ def test_an_upgrade_to_a_charter_with_another_counter_can_be_given_up(
         site.run("alice", "upgrade", site.build)
         assert site.profile().policy == policy
         assert site.rows() == ROWS
+
+
+def test_an_upgrade_cannot_move_to_a_file_that_the_host_has_filled(
+    cluster, tmp_path, database_mode
+):
+    with Site(tmp_path, "alice", counter_uri=cluster.uri, mode=database_mode).create() as site:
+        site.machine.stop()
+        machine = site.new_machine(None)
+        shutil.copytree(site.machine.directory / "data", machine.directory / "data")
+        shutil.copytree(site.machine.platform, machine.platform)
+        value = cluster.get(tomllib.loads(site.charter.read_text())["counter"]["key"])[4:-32]
+        slot = b"SLCOUNTR" + struct.pack(">HHQ", 1, 1, 1) + value
+        slot += hashlib.blake2b(slot, digest_size=32).digest()
+        machine.counter.write_bytes(slot.ljust(4096, b"\0") + slot)
+        charter = site.deployment.charter("alice", oblivious=database_mode.oblivious)
+        build = site.deployment.build(charter)
+        assert machine.start(build) == "locked"
+        site.profiles = site.new_profiles(machine, site.database_id)
+        assert "cannot change the counter" in site.run("alice", "upgrade", build, status=13)
 
 
 def test_etcd_s_credentials_are_replaced(cluster, tmp_path, database_mode):
