@@ -86,7 +86,8 @@ static sl_status check_column(const protection *run, const sl_column *column) {
 /* SQLite documents this way to add or drop a CHECK. */
 static sl_status replace_constraint(const protection *run, const item *one, sl_token old) {
     const char *sql = run->table.sql;
-    const char *start = old.text - (old.size && old.text[-1] == ' ');
+    const char *start =
+        old.text - (old.size && old.text[-1] == ' ' && strchr(" ,)\n\r\t", old.text[old.size]));
     char *constraint = run->ciphers[NEW].handle
                            ? sl_cipher_constraint(&run->ciphers[NEW], one->column, one->label)
                            : NULL; /* a lack of memory has left a mark */

@@ -65,9 +65,10 @@ static sl_token find_keyed_constraint(sl_scan *scan) {
     sl_token last = sl_scan_take(scan);
     while (!scan->failed && !sl_token_is(scan->at, ", )")) {
         const sl_token first = scan->at;
-        const bool is_ours = sl_token_is(first, "constraint") &&
-                             strncmp(sl_token_after(first).text, "\"" SL_KEYED_CONSTRAINT,
-                                     sizeof SL_KEYED_CONSTRAINT) == 0;
+        const sl_token name = sl_token_after(first);
+        const bool is_ours =
+            sl_token_is(first, "constraint") && sl_token_is(sl_token_after(name), "check") &&
+            strncmp(name.text, "\"" SL_KEYED_CONSTRAINT, sizeof SL_KEYED_CONSTRAINT) == 0;
         if (is_ours)
             scan->at = sl_token_find(first, "(");
         last = sl_scan_take(scan);

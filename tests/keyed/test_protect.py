@@ -31,6 +31,23 @@ A, B = cipher("a"), cipher("b")
 SAME = cipher("same", deterministic=True)
 
 
+def test_only_a_check_marks_a_column_as_keyed(stage):
+    stage.script(f"""create table t(
+        a CONSTRAINT "sealite keyed column a", b CHECK (1 or x'{A[:8].hex()}'), c)""")
+    definition = stage.definition("t")
+    with pytest.raises(sealite.LockedError, match="is not kept under this key"):
+        stage.commands.run(protect_command(("t", definition, "a", A, None, None)))
+    assert stage.definition("t") == definition
+
+
+def test_unprotecting_does_not_join_the_words_around_the_mark(stage):
+    stage.script("create table t(a int)")
+    stage.change("t", {"a": SAME})
+    stage.script(f"drop table t; {stage.definition('t')[:-1]}UNIQUE)")
+    stage.change("t", {"a": None})
+    assert stage.definition("t") == "CREATE TABLE t(a int UNIQUE)"
+
+
 def test_each_act_is_audited_and_reported(stage):
     stage.script(SMALL)
     trail, definition = AuditTrail(stage.profile), stage.definition("t")
