@@ -204,6 +204,7 @@ def test_a_column_called_rowid_is_not_the_key(server, connect):
         ("unsized", "fts5(body, columnsize='0')", "docsize"),
         ("plain", "fts4(body, matchinfo=fts3)", "docsize"),
         ("old", "fts3(body)", "docsize"),
+        ("older", "fts3(body)", "stat"),
         ("brief", "fts5(body, con='')", "content"),
         ("terse", "fts5(body, col=0)", "docsize"),
     ],

@@ -27,6 +27,8 @@ _DOES_WITHOUT = {
     "content": r"^(?!.*contentless_unindexed\W+1).*\bc(o|on|ont|onte|onten|ontent)?\s*=",
     "docsize": r"\b(col\w*\s*=\W*0|matchinfo\s*=|using\W+fts3)",
 }
+# FTS3 makes its table of statistics only once it needs one.
+_STAT_COLUMNS = "(id integer primary key, value blob)"
 
 _Grant = tuple[str, str, str]
 """A privilege, a table or a procedure, and a column. An empty name is all of them."""
@@ -111,6 +113,8 @@ def _on_shadows(db: Connection, role: str, grants: list[_Grant]) -> Iterator[_Gr
     for (shadow,) in db.execute(query).fetchall():
         table, _, suffix = shadow.lower().rpartition("_")
         if suffix in _DOES_WITHOUT and re.search(_DOES_WITHOUT[suffix], definitions[table], re.S):
+            continue
+        if suffix == "stat" and not definitions[shadow.lower()].endswith(_STAT_COLUMNS):
             continue
         if table in read:
             yield "select", shadow, ""
