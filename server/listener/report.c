@@ -10,12 +10,12 @@ static void put(const char *prefix, const char *name, uint64_t value) {
     printf(" %s%s=%" PRIu64, prefix, name, value);
 }
 
-static void put_store(sl_store *store) {
+static void put_store(sl_store *store, bool oblivious) {
     const sl_store_stats stats = sl_store_take_stats(store);
     const sl_turn_stats turn = sl_store_turn_stats(store);
     put("", "commits", stats.commits);
-    put("", "cache_hits", stats.cache.hits);
-    put("", "cache_misses", stats.cache.misses);
+    put("", "cache_hits", oblivious ? 0 : stats.cache.hits);
+    put("", "cache_misses", oblivious ? 0 : stats.cache.misses);
     put("", "damaged_reads", stats.damaged_reads);
     put("", "writers_waiting", turn.waiting);
     put("", "writer_waits", turn.waits);
@@ -39,6 +39,9 @@ static void put_archive(const sl_instance *instance, sl_store *store) {
 
 void sl_report_print(const sl_watcher *watcher, sl_status fault) {
     sl_store *store = sl_instance_standing(watcher->instance).store;
+    /* In that mode the host is not told what follows the statements: memory, and the cache's use.
+     */
+    const bool oblivious = sl_instance_charter(watcher->instance)->oblivious;
     flockfile(stdout);
     printf("report");
     put("", "fault", fault == SL_OK || sl_status_name(fault) ? fault : 1);
@@ -47,14 +50,14 @@ void sl_report_print(const sl_watcher *watcher, sl_status fault) {
     put("", "connections", watcher->sessions);
     put("", "connections_limit", sl_limit_value(SL_LIMIT_CONNECTIONS));
     put("", "handshakes", watcher->handshakes);
-    if (!sl_instance_charter(watcher->instance)->oblivious) { /* they follow what is asked */
+    if (!oblivious) {
         put("", "memory_bytes", sl_meter_memory_bytes());
         put("", "temp_bytes", sl_meter_temp_bytes());
     }
     for (sl_limit limit = SL_LIMIT_NONE + 1; limit < SL_REFUSALS; limit++)
         put("refusals.", sl_limit_name(limit), sl_limit_refusals(limit));
     if (store)
-        put_store(store);
+        put_store(store, oblivious);
     if (store && sl_instance_has_archive(watcher->instance))
         put_archive(watcher->instance, store);
     printf("\n");

@@ -194,6 +194,7 @@ def test_only_the_ordinary_mode_spills_and_reports_its_memory(tmp_path, obliviou
         instance.await_metric("connections", 1)
         for name in ("memory_bytes", "temp_bytes"):
             assert (instance.metric(name) is None) == oblivious
+        assert (instance.metric("cache_hits_total") == 0) == oblivious
 
 
 def test_transactions_run_one_at_a_time(watched):
