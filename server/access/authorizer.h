@@ -50,14 +50,15 @@ typedef struct sl_access {
     const char *described;  /* a table whose declared types are being looked up, or NULL */
     bool like_was_set;      /* PRAGMA case_sensitive_like may be on */
     bool may_defer_keys;    /* so may PRAGMA defer_foreign_keys */
-    bool never_replays;   /* its SQL could see a replay, or has a database that cannot roll back */
-    bool replaying;       /* and so must not commit */
-    bool may_tear;        /* the latest statement has begun to write, or has made a savepoint */
-    bool failed_to_flush; /* a step that does not write has failed as only a write could */
-    bool misled;          /* it has seen a commit that may never be anchored */
-    bool half_read;       /* SQLite may have only part of the schema */
-    bool refused;         /* the latest error is a procedure's own refuse() */
-    const char *denial;   /* why the authorizer last said no, until an error has used it */
+    bool never_replays;     /* for one of the reasons in docs/internals/replay.md */
+    bool has_configured;    /* an FTS5 table, which may remember its options through a rollback */
+    bool replaying;         /* and so must not commit */
+    bool may_tear;          /* the latest statement has begun to write, or has made a savepoint */
+    bool failed_to_flush;   /* a step that does not write has failed as only a write could */
+    bool misled;            /* it has seen a commit that may never be anchored */
+    bool half_read;         /* SQLite may have only part of the schema */
+    bool refused;           /* the latest error is a procedure's own refuse() */
+    const char *denial;     /* why the authorizer last said no, until an error has used it */
 } sl_access;
 
 /* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. `inner`

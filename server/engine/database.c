@@ -172,8 +172,11 @@ static int authorize(void *context, int action, const char *first, const char *s
     if (is_tiny_temporary_cache(setting, second, database))
         return SQLITE_IGNORE;
     access->may_defer_keys |= is_named(setting, "defer_foreign_keys");
+    access->has_configured |=
+        action == SQLITE_INSERT && access->stepping && sqlite3_strglob("*_config", first) == 0;
     access->never_replays |=
         (action == SQLITE_READ && is_named(first, "sqlite_stmt")) ||
+        (action == SQLITE_ATTACH && !access->stepping) || /* VACUUM makes one too */
         (is_named(setting, "journal_mode") && database && !is_named(database, "main"));
     return is_named(setting, "case_sensitive_like") && !make_own_like(access) ? SQLITE_DENY : code;
 }
@@ -343,7 +346,7 @@ void sl_database_notice_failure(sl_access *access) {
 
 bool sl_database_forget_schema(sl_access *access) {
     const int writable = is_schema_writable(access->db);
-    access->misled = access->half_read = false;
+    access->misled = access->half_read = access->has_configured = false;
     sqlite3_set_authorizer(access->db, NULL, NULL);
     const int code = sqlite3_exec(access->db, "PRAGMA writable_schema = RESET", NULL, NULL, NULL);
     sqlite3_set_authorizer(access->db, authorize, access);

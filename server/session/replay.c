@@ -71,7 +71,9 @@ static bool roll_back(sl_session *session, sqlite3_stmt *cursor) {
     sqlite3_reset(cursor);
     if (!sqlite3_get_autocommit(db))
         (void)sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL);
-    return sqlite3_get_autocommit(db) && sqlite3_txn_state(db, NULL) == SQLITE_TXN_NONE;
+    sl_access *access = &session->own.access;
+    return sqlite3_get_autocommit(db) && sqlite3_txn_state(db, NULL) == SQLITE_TXN_NONE &&
+           (!access->has_configured || sl_database_forget_schema(access));
 }
 
 /* Runs the record from its BEGIN, on the snapshot that the VFS gives next. `cursor` is that of the

@@ -256,11 +256,30 @@ def test_what_the_dialect_makes_of_a_statement(postgres, rival):
     assert (rival.numbers, rival.sql("select * from pairs")) == ([], [(4, "four")])
 
 
-def test_a_write_to_an_attached_database_happens_once(db, rival):
+def test_a_statement_keeps_the_attached_table_that_it_was_compiled_for(db, rival):
     run(db, "attach ':memory:' as side", "create table side.tally as select 0 n")
-    run(db, "begin concurrent", READ, "update tally set n = n + 1")
+    count = "update tally set n = n + 1"
+    db.execute(count)
+    rival.sql("create table tally as select 0 n")
+    run(db, "begin concurrent", WRITE, count)
+    assert not rival.finds_the_turn_free()
+    db.execute("commit")
+    assert rows(db, "select n from side.tally union all select n from main.tally") == [(2,), (0,)]
+
+
+def test_a_later_change_of_rank_does_not_reach_an_earlier_statement(db, rival):
+    rival.sql("create virtual table f using fts5(title, body)")
+    rival.sql("insert into f values ('fig', 'x y z'), ('pear', 'fig fig fig')")
+    rival.sql("insert into f values ('a', 'b'), ('c', 'd'), ('e', 'f')")
+    run(
+        db,
+        "begin concurrent",
+        "insert into pairs select 1, title from f('fig') order by rank limit 1",
+        "insert into f(f, rank) values ('rank', 'bm25(100.0, 1.0)')",
+    )
     replay(db, rival)
-    assert rows(db, "select n from tally") == [(1,)]
+    assert rival.sql("select * from pairs") == [(1, "pear")]
+    assert rows(db, "select title from f('fig') order by rank limit 1") == [("fig",)]
 
 
 def test_a_table_that_was_missing_must_still_be(db, rival):
