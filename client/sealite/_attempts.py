@@ -3,6 +3,7 @@
 1. An attempt that does not commit is rolled back.
 2. Only SQLSTATE 40001 leads to another, and only if no part of this one can have committed.
 3. The last of several takes the writer's turn before it reads, so that nobody can come between.
+4. An error that rolls the transaction back fails the attempt, even if the function catches it.
 """
 
 from typing import TYPE_CHECKING
@@ -46,9 +47,12 @@ class Attempts:
             db._run("BEGIN IMMEDIATE")
         elif not db.in_transaction:
             db._run(db._begin or "BEGIN")
+        db._link.expect_one_transaction(True)
 
     def commit(self) -> None:
         db = self._db
+        db._link.check_one_transaction()
+        db._link.expect_one_transaction(False)
         before = db._link.possible_commits
         try:
             db._commit()
@@ -62,6 +66,7 @@ class Attempts:
         if not self._owns_transaction:
             return False
         self._owns_transaction = False
+        db._link.expect_one_transaction(False)
         if is_conflict(error):
             self._end_cursors()
         try:

@@ -32,6 +32,7 @@ class Link:
         self._earlier_changes = 0
         self._earlier_commits = 0
         self._has_only_begun = False
+        self._is_one_transaction = False
         profile = load_profile()
         self.is_concurrent = profile.concurrent
         """Whether the first session's plain BEGIN starts a concurrent transaction."""
@@ -56,10 +57,23 @@ class Link:
         """Whether a plain BEGIN is the last SQL that has run."""
         return self._has_only_begun
 
+    def expect_one_transaction(self, expected: bool) -> None:
+        """While this holds, nothing runs after an error that has rolled the transaction back."""
+        self._is_one_transaction = expected
+        self.session.state.ended_by_error = False
+
+    def check_one_transaction(self) -> None:
+        if self._is_one_transaction and self.session.state.ended_by_error:
+            raise OperationalError(
+                "an earlier error has rolled back the transaction of transact(); "
+                "its function must not go on after that error"
+            )
+
     @contextlib.contextmanager
     def running(self, sql: str, *, script: bool = False) -> Iterator[Executor]:
         """Gives the executor of a live session, for this SQL."""
         with self._lock:
+            self.check_one_transaction()
             self._revive()
             self._setup.check_rowid(sql, self.session.state.last_insert_rowid)
             if script or keyword_of(sql) in _session_setup.KEYWORDS:

@@ -26,6 +26,8 @@ class SessionState:
     in_transaction: bool = False
     has_conflicted: bool = False
     """Whether a conflict has taken the open transaction's writes, so that it can only roll back."""
+    ended_by_error: bool = False
+    """Set when an error rolls a transaction back, for whoever has cleared it."""
     changes: int = 0
     total_changes: int = 0
     last_insert_rowid: int = 0
@@ -91,6 +93,8 @@ class Decoder:
             if kind in b"Dd":
                 on_row(body)
             elif kind == b"Z":
+                if reply.error and self.state.in_transaction and body == b"I":
+                    self.state.ended_by_error = True
                 self.state.in_transaction = body != b"I"
                 conflicted = self.state.has_conflicted or is_conflict(reply.error)
                 self.state.has_conflicted = conflicted and body == b"E"
