@@ -199,7 +199,8 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return sl_check(session, &session->own, SQLITE_INTERRUPT);
     if (portal->aborted)
         return sl_refuse(session, "55000",
-                         "a storage error or another statement's failure has ended this one");
+                         "the end of its transaction, a storage error or another statement's "
+                         "failure has ended this one");
     if (portal->finished)
         return sl_refuse(session, "55000", "the portal has run to its end");
     if (kind == SL_COMMAND_CALL)

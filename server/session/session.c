@@ -1,6 +1,7 @@
 /* A session's loop over messages, and its end. */
 #include "server/catalog/settings.h"
 #include "server/session/internal.h"
+#include "server/sql/tokens.h"
 
 #include <inttypes.h>
 #include <sodium.h>
@@ -78,7 +79,25 @@ static void put_ready(sl_session *session) {
     session->request = SL_REQUEST_NONE;
 }
 
-/* False if the connection should end. `received` says why there is no `body`, if there is none. */
+/* What follows a message that was not read must not run with another meaning. So it is taken for
+ * the worst that its `start` allows: a savepoint, which also begins a transaction, or a trigger. */
+static void refuse_unread(sl_session *session, uint8_t type, sl_reader *start, sl_status why) {
+    if (type == 'P')
+        (void)sl_get_string(start);
+    sl_scan scan = sl_scan_of(type == 'P' || type == 'Q' ? sl_get_string(start) : "");
+    while (sl_scan_accept(&scan, "create temp temporary")) {
+    }
+    const bool is_unknown = !scan.at.text[scan.at.size] && !(type == 'B' && why == SL_FULL);
+    if (is_unknown || sl_token_is(scan.at, "begin savepoint release"))
+        session->transaction.kind = SL_COMMAND_SAVEPOINT;
+    if (type == 'Q' && session->psql && !session->native)
+        session->trigger.failed |=
+            is_unknown || session->trigger.size > 0 || sl_token_is(scan.at, "trigger");
+    (void)(why == SL_FULL ? sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE)
+                          : sl_refuse_status(session, why));
+}
+
+/* False if the connection should end. `received` says why `body` is not whole, if it is not. */
 static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_status received) {
     static bool (*const handlers[UINT8_MAX + 1])(sl_session *, sl_reader *) = {
         ['Q'] = sl_on_query,   ['P'] = sl_on_parse, ['B'] = sl_on_bind,     ['D'] = sl_on_describe,
@@ -95,8 +114,7 @@ static bool dispatch(sl_session *session, uint8_t type, sl_reader *body, sl_stat
     if (handled && received == SL_OK) {
         (void)handlers[type](session, body);
     } else if (handled) {
-        (void)(received == SL_FULL ? sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE)
-                                   : sl_refuse_status(session, received));
+        refuse_unread(session, type, body, received);
     } else if (!handlers[type] && !(type && strchr("SHdcf", type))) { /* a failed COPY leaves dcf */
         return type != 'X' && sl_fatal(session, "08P01", "unsupported type of message");
     }
@@ -115,7 +133,7 @@ static bool holds_anything(const sl_session *session) {
 
 static bool serve_message(sl_session *session) {
     uint8_t type = 0;
-    sl_reader body;
+    sl_reader body = {0};
     sl_fairness_stay_awake(session);
     const sl_status status = sl_wire_receive(session->wire, &type, &body);
     if (status == SL_INVALID)

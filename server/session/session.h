@@ -112,7 +112,7 @@ typedef struct sl_session {
     sl_portal *executing;  /* a write that waits to see whether Sync follows */
     bool describe_executing;
     uint64_t copy_line; /* of the row that COPY is loading, or 0 */
-    sl_writer trigger;  /* as much of a CREATE TRIGGER as psql has sent */
+    sl_writer trigger;  /* the pieces of a CREATE TRIGGER from psql; `failed` if one is missing */
     uint64_t calls;     /* of the client's functions, each of which has its number */
 
     sl_names statements;

@@ -27,33 +27,39 @@ static bool run_all(sl_session *session, const char *sql) {
     return true;
 }
 
+static bool skip_piece(sl_session *session, const char *piece) {
+    if (sl_token_is(sl_token_first(piece), "end"))
+        sl_writer_free(&session->trigger);
+    return sl_refuse(session, "42601",
+                     "a piece of CREATE TRIGGER has failed; nothing is run up to its END");
+}
+
 /* psql sends a trigger in pieces, which would each run as a statement, and END as a commit. */
 static bool gather_trigger(sl_session *session, const char *piece) {
     sl_writer *trigger = &session->trigger;
     const bool first = trigger->size == 0;
-    trigger->size -= !first; /* its NUL */
+    trigger->size -= !first && !trigger->failed; /* its NUL */
     sl_put_bytes(trigger, "\n", !first);
     sl_put_string(trigger, piece);
-    bool done = false;
-    if (trigger->failed) {
-        done = sl_refuse_status(session, sl_fail_nomem());
-    } else if (!first && !sl_token_is(sl_token_first(piece), TRIGGER_VERBS)) {
-        done =
-            sl_refuse(session, "42601", "CREATE TRIGGER has no END; neither it nor this was run");
-    } else if (!sl_dialect_is_open_trigger((const char *)trigger->data)) {
-        done = run_all(session, (const char *)trigger->data);
-    } else {
-        if (first)
-            sl_wire_put_error(session->wire, 'N',
-                              &(sl_wire_error){.severity = "NOTICE",
-                                               .sqlstate = "00000",
-                                               .message = "the trigger will be created at its END",
-                                               .offset = -1});
-        sl_wire_put_empty(session->wire, 'I');
-        return true;
+    if (trigger->failed)
+        return skip_piece(session, piece);
+    if (!first && !sl_token_is(sl_token_first(piece), TRIGGER_VERBS)) {
+        trigger->failed = true;
+        return sl_refuse(session, "42601", "CREATE TRIGGER has no END; nothing is run until one");
     }
-    sl_writer_free(trigger);
-    return done;
+    if (!sl_dialect_is_open_trigger((const char *)trigger->data)) {
+        const bool done = run_all(session, (const char *)trigger->data);
+        sl_writer_free(trigger);
+        return done;
+    }
+    if (first)
+        sl_wire_put_error(session->wire, 'N',
+                          &(sl_wire_error){.severity = "NOTICE",
+                                           .sqlstate = "00000",
+                                           .message = "the trigger will be created at its END",
+                                           .offset = -1});
+    sl_wire_put_empty(session->wire, 'I');
+    return true;
 }
 
 bool sl_on_query(sl_session *session, sl_reader *body) {
@@ -70,8 +76,9 @@ bool sl_on_query(sl_session *session, sl_reader *body) {
     }
     const sl_writer message = session->wire->in; /* a COPY's data must not overwrite it */
     session->wire->in = sl_meter_writer();
-    const bool in_pieces = session->psql && !session->native &&
-                           (session->trigger.size > 0 || sl_dialect_is_open_trigger(sql));
+    const bool in_pieces =
+        session->psql && !session->native &&
+        (session->trigger.size > 0 || session->trigger.failed || sl_dialect_is_open_trigger(sql));
     const bool done = in_pieces ? gather_trigger(session, sql) : run_all(session, sql);
     sl_writer_free(&session->wire->in);
     session->wire->in = message;

@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #define UNIT "sealite_unit"
+#define HAS_FAILED "the transaction has failed; end it with ROLLBACK"
 #define TO(state) (1U << SL_TX_##state)
 
 static void move(sl_session *session, sl_tx_state next) {
@@ -24,6 +25,9 @@ static void move(sl_session *session, sl_tx_state next) {
         sl_lapse_variables(session, transaction->state != SL_TX_FAILED && !session->error.code &&
                                         transaction->kind != SL_COMMAND_ROLLBACK);
     const bool was_open = transaction->state != SL_TX_ALONE && transaction->state != SL_TX_NONE;
+    /* A cursor would keep its snapshot for the next. Only a native client's outlives its own. */
+    if (next == SL_TX_NONE && was_open && transaction->state != SL_TX_IMPLICIT && !session->native)
+        sl_abort_portals(session);
     transaction->state = next;
     if (next != SL_TX_NONE)
         return;
@@ -103,7 +107,9 @@ static void follow(sl_session *session) {
         sl_abort_portals(session);
         (void)roll_back(session);
         session->wire->broken |= !session->error.code; /* its statement must not seem to be done */
-    } else if (state == SL_TX_FAILED || (state == SL_TX_SAVEPOINT && sl_has_written(session))) {
+    } else if (state == SL_TX_FAILED ||
+               (state == SL_TX_SAVEPOINT &&
+                (kind == SL_COMMAND_SAVEPOINT || sl_has_written(session)))) {
         move(session, SL_TX_OPEN);
     }
 }
@@ -126,16 +132,29 @@ static void release_snapshot(sl_session *session, const sl_handle *handle) {
 }
 
 /* The shell carries on after an error. Had the host made one statement fail, the rest of the
- * script would commit without it. A read that fails matters only if SQLite has rolled back for it,
- * and then not under a bare SAVEPOINT, since .dump must get past a damaged table. */
+ * script would commit without it. A read that fails matters only if SQLite has rolled back for it.
+ */
 static bool is_guard_tripped(const sl_session *session) {
     const sl_transaction *transaction = &session->transaction;
-    if (!session->guarded || !session->error.by_host || is_end(transaction->kind))
+    if (!session->guarded || !session->error.by_host)
         return false;
     if (transaction->state == SL_TX_NONE)
         return transaction->kind == SL_COMMAND_BEGIN || transaction->kind == SL_COMMAND_SAVEPOINT;
+    if (is_end(transaction->kind))
+        return is_inside(&session->own);
     return transaction->kind != SL_COMMAND_SELECT ||
            (transaction->state == SL_TX_OPEN && !is_inside(&session->own));
+}
+
+/* A failed transaction may go back to a savepoint, unless one was not made or not released: it
+ * would be another of that name. And when SQLite has rolled back a bare SAVEPOINT that had only
+ * read, .dump must get past its damaged table, so only writes are refused. */
+static bool goes_adrift(const sl_session *session, sl_tx_state before) {
+    const sl_transaction *transaction = &session->transaction;
+    if (transaction->state == SL_TX_FAILED)
+        return transaction->kind == SL_COMMAND_SAVEPOINT || transaction->kind == SL_COMMAND_RELEASE;
+    return before == SL_TX_SAVEPOINT && transaction->state == SL_TX_NONE &&
+           transaction->kind == SL_COMMAND_SELECT;
 }
 
 /* SQLite's own undoing cannot be trusted after a mark or an interrupt. It may have missed the mark,
@@ -151,7 +170,8 @@ static bool may_be_torn(const sl_session *session) {
 
 void sl_fail_transaction(sl_session *session) {
     sl_transaction *transaction = &session->transaction;
-    assert(transaction->state != SL_TX_ALONE);
+    const sl_tx_state before = transaction->state;
+    assert(before != SL_TX_ALONE);
     if (session->error.code == SQLITE_BUSY_SNAPSHOT)
         sl_fairness_conflict(session);
     session->record.spoilt |= session->error.by_host;
@@ -168,6 +188,7 @@ void sl_fail_transaction(sl_session *session) {
         move(session, SL_TX_FAILED);
     else if (transaction->state != SL_TX_FAILED)
         follow(session);
+    transaction->is_adrift |= session->guarded && goes_adrift(session, before);
 }
 
 bool sl_may_run(sl_session *session, sl_command_kind kind) {
@@ -182,11 +203,13 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
             session, SQLITE_BUSY_SNAPSHOT, NULL,
             "database is locked: the transaction has been undone; roll it back, and run it again");
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
-           kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
-           sl_refuse(session, "25P02", "the transaction has failed; end it with ROLLBACK");
+           (kind == SL_COMMAND_ROLLBACK_TO && !session->transaction.is_adrift) ||
+           kind == SL_COMMAND_EMPTY || sl_refuse(session, "25P02", HAS_FAILED);
 }
 
 bool sl_may_write(sl_session *session) {
+    if (session->transaction.is_adrift)
+        return sl_refuse(session, "25P02", HAS_FAILED);
     return !session->variables.now.read_only ||
            sl_refuse_as(session, SQLITE_READONLY, NULL, "the transaction is READ ONLY");
 }
@@ -371,8 +394,11 @@ static bool run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max
 
 bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
                       sl_describe describe) {
-    if (session->transaction.state == SL_TX_FAILED && is_end(portal->command.kind))
-        return end_failed(session, portal->command.kind, describe);
+    const sl_command_kind kind = portal->command.kind;
+    if (is_end(kind) || (kind == SL_COMMAND_RELEASE && session->transaction.state == SL_TX_NONE))
+        session->transaction.is_adrift = false;
+    if (session->transaction.state == SL_TX_FAILED && is_end(kind))
+        return end_failed(session, kind, describe);
     if (!session->native)
         return run_as_postgres(session, portal, max_rows, describe);
     /* Each fetch would have a budget of its own, and the host could count them. */

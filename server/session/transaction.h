@@ -30,6 +30,7 @@ typedef struct {
     sl_command_kind kind;     /* of the statement that is being compiled, bound or run */
     bool has_spare_savepoint; /* the latest write was a unit, which has yet to be released */
     bool is_lost;             /* it has been rolled back, mostly since it could not take the turn */
+    bool is_adrift;           /* a guarded script counts on savepoints that are not there */
 } sl_transaction;
 
 typedef struct {

@@ -22,6 +22,7 @@ static const struct {
     {"commit end", SL_COMMAND_COMMIT, "COMMIT"},
     {"rollback", SL_COMMAND_ROLLBACK, "ROLLBACK"},
     {"savepoint", SL_COMMAND_SAVEPOINT, "SAVEPOINT"},
+    {"release", SL_COMMAND_RELEASE, "RELEASE"},
     {"deallocate", SL_COMMAND_DEALLOCATE, "DEALLOCATE"},
     {"set", SL_COMMAND_POOLING, "SET"},
     {"reset", SL_COMMAND_POOLING, "RESET"},

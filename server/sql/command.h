@@ -17,6 +17,7 @@ typedef enum {
     SL_COMMAND_ROLLBACK,
     SL_COMMAND_ROLLBACK_TO,
     SL_COMMAND_SAVEPOINT,
+    SL_COMMAND_RELEASE,
     SL_COMMAND_DEALLOCATE,
     SL_COMMAND_POOLING,
     SL_COMMAND_SHOW, /* it compiles to the present value, so it cannot be run twice */

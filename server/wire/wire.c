@@ -7,6 +7,7 @@
 
 #define STARTUP_MAX_BYTES 65536
 #define CANCEL_CHECK_MS 100
+#define GLIMPSE_BYTES 256
 #define KEPT_BUFFER_BYTES ((size_t)4 * SL_WIRE_FLUSH_BYTES)
 
 void sl_wire_free(sl_wire *wire) {
@@ -69,6 +70,18 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
     return receive_body(wire, body);
 }
 
+static sl_status refuse_body(sl_wire *wire, sl_reader *body) {
+    char start[GLIMPSE_BYTES + 1] = "";
+    SL_WIPE_ON_EXIT(start);
+    SL_TRY(receive(wire, start, GLIMPSE_BYTES));
+    wire->unread -= GLIMPSE_BYTES;
+    sl_put_bytes(&wire->in, start, sizeof start);
+    if (wire->in.failed)
+        sl_writer_free(&wire->in);
+    *body = sl_reader_of(wire->in.data, wire->in.size);
+    return sl_fail(SL_FULL, "a message is too large");
+}
+
 static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
     uint8_t header[5] = {0};
     sl_wire_empty(&wire->in);
@@ -79,7 +92,7 @@ static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
     const uint32_t length = sl_get_u32(&reader);
     SL_TRY(expect(wire, length, SL_MESSAGE_MAX_BYTES));
     if (length > sl_limit_for(SL_LIMIT_MESSAGE_SIZE, wire->owner))
-        return sl_fail(SL_FULL, "a message is too large");
+        return refuse_body(wire, body);
     return receive_body(wire, body);
 }
 

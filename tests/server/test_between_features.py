@@ -183,3 +183,15 @@ def test_under_a_budget_a_statement_reads_as_much_as_a_lookup(tmp_path, sql):
                 return sum(size for kind, _, _, size in instance.recorder.take() if kind == "read")
 
             assert 0.7 < bytes_read(sql) / bytes_read("select name from t where id = 3") < 1.4
+
+
+@pytest.mark.parametrize("end", ["commit", "rollback"])
+def test_a_portal_keeps_no_snapshot_for_the_next_transaction(site, end):
+    site.sql("insert into t values (1), (2)")
+    with RawClient(site.load_profile(), POSTGRES) as client:
+        client.ask("begin").check()
+        steps = _messages.parse(b"", "select * from t"), _messages.bind(b"p", b"")
+        client.exchange(b"".join(steps) + _messages.execute(b"p", 1) + _messages.SYNC).check()
+        client.ask(f"{end}; begin").check()
+        site.sql("insert into t values (3)")
+        assert client.run("select count(*) from t") == [("3",)]

@@ -1,0 +1,122 @@
+"""A script that carries on after a limit must commit what it would have without one, or nothing."""
+
+import pytest
+
+from sealite import _messages
+from support.limited import Limited
+from support.raw_client import GUARDED, RawClient
+
+STATEMENTS = 20
+PADDING = "x" * 70_000
+GREEDY_READ = "select length(group_concat(printf('%1000d', value))) from t, generate_series(1, 2e4)"
+DEBIT, CREDIT = "update t set n = n - 1 where id = 1", "update t set n = n + 1 where id = 2"
+LONG_CREDIT = f"{CREDIT} and '{PADDING}' != ''"
+
+
+@pytest.fixture(scope="module")
+def instance(tmp_path_factory):
+    with Limited(tmp_path_factory.mktemp("guard") / "instance") as instance:
+        instance.limit(session_memory="8MiB", message_size="64KiB", prepared_statements=STATEMENTS)
+        instance.sql("create table t(id integer primary key, n)")
+        yield instance
+
+
+@pytest.fixture
+def server(instance):
+    instance.sql("replace into t values (1, 0), (2, 0)")
+    return instance
+
+
+def numbers(server):
+    return [n for (n,) in server.sql("select n from t")]
+
+
+def carry_on(server, script, extended):
+    with RawClient(server.load_profile(), GUARDED) as client:
+        for sql in script:
+            if extended:
+                steps = _messages.parse(b"", sql), _messages.bind(b"", b""), _messages.execute(b"")
+                client.exchange(b"".join(steps) + _messages.SYNC)
+            else:
+                client.ask(sql)
+
+
+@pytest.mark.parametrize("extended", [False, True])
+@pytest.mark.parametrize(
+    "script",
+    [
+        ["savepoint s", GREEDY_READ, DEBIT, LONG_CREDIT, "release s"],
+        ["savepoint s", GREEDY_READ, DEBIT, "rollback"],
+        ["savepoint s", GREEDY_READ, "savepoint u", "release u", DEBIT, "rollback"],
+        ["savepoint s", "savepoint u", GREEDY_READ, "release u", DEBIT, "rollback"],
+        [
+            *("begin", DEBIT, "savepoint s", LONG_CREDIT, "release s"),
+            *("savepoint s", "rollback to s", "commit"),
+        ],
+        [
+            *("begin", DEBIT, "savepoint s", CREDIT, f"savepoint s /* {PADDING} */"),
+            *("rollback to s", "commit"),
+        ],
+        [f"/* {PADDING} */ begin", DEBIT, "rollback"],
+        [f"begin /* {PADDING} */", DEBIT, "rollback"],
+        [f"/* {'x' * 247} */ begin /* {PADDING} */", DEBIT, "rollback"],
+    ],
+    ids=lambda script: "; ".join(sql[:12] for sql in script),
+)
+def test_nothing_of_the_transaction_is_committed(server, script, extended):
+    carry_on(server, [*script, "rollback", "update t set n = n + 10"], extended)
+    assert numbers(server) == [10, 10]
+
+
+def test_a_rollback_that_did_not_run_leaves_nothing_to_commit(server):
+    with RawClient(server.load_profile(), GUARDED) as client:
+        for n in range(STATEMENTS):
+            client.exchange(_messages.parse(b"s%d" % n, "select 1") + _messages.SYNC).check()
+        client.ask(f"begin; {DEBIT}").check()
+        assert client.exchange(_messages.parse(b"more", "rollback") + _messages.SYNC).error
+        assert client.ask("commit").error
+    assert numbers(server) == [0, 0]
+
+
+@pytest.mark.parametrize("extended", [False, True])
+@pytest.mark.parametrize(
+    "script",
+    [
+        [LONG_CREDIT, DEBIT],
+        ["begin", DEBIT, "savepoint s", CREDIT, LONG_CREDIT, "rollback to s", "commit"],
+        ["savepoint s", GREEDY_READ, "release s", DEBIT],
+    ],
+    ids=["alone", "undone", "read only"],
+)
+def test_what_stands_apart_from_the_failure_is_committed(server, script, extended):
+    carry_on(server, script, extended)
+    assert numbers(server) == [-1, 0]
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [[LONG_CREDIT, DEBIT], [DEBIT, LONG_CREDIT, DEBIT], [DEBIT, "selekt 1", DEBIT]],
+    ids=["first", "middle", "mistyped"],
+)
+def test_psql_neither_stores_nor_runs_the_rest_of_a_trigger(server, pieces):
+    script = f"create trigger g after delete on t begin {'; '.join(pieces)}; end; {CREDIT};"
+    assert "ERROR" in server.exec("psql", "-X", input=script).stderr
+    assert server.sql("select name from sqlite_schema where type = 'trigger'") == []
+    assert numbers(server) == [0, 1]
+
+
+@pytest.mark.parametrize("then", [[CREDIT], []], ids=["goes on", "returns"])
+def test_transact_fails_if_its_function_hides_a_rollback(server, then):
+    def work(db):
+        db.execute(DEBIT)
+        with pytest.raises(db.OperationalError, match="session_memory"):
+            db.execute(GREEDY_READ).fetchall()
+        for sql in then:
+            db.execute(sql)
+
+    db = server.session()
+    with pytest.raises(db.OperationalError, match="rolled back"):
+        db.transact(work)
+    assert numbers(server) == [0, 0]
+    db.transact(lambda db: db.execute(CREDIT))
+    assert numbers(server) == [0, 1]
