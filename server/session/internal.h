@@ -134,6 +134,9 @@ SL_MUST_USE bool sl_end_unit(sl_session *session, const sl_unit *unit, bool done
 /* Whether the transaction on the own handle has written to the database, or to a draft of it. */
 bool sl_has_written(const sl_session *session);
 
+/* Whether the client has a transaction to end, of which nothing can commit. */
+bool sl_has_failed(const sl_session *session);
+
 void sl_assert_transaction(const sl_session *session);
 
 /* record.c: once for each session. */

@@ -72,7 +72,7 @@ static void put_ready(sl_session *session) {
             (void)sqlite3_db_release_memory(session->definer.db);
     }
 
-    const int status = state == SL_TX_NONE ? 'I' : state == SL_TX_FAILED ? 'E' : 'T';
+    const int status = sl_has_failed(session) ? 'E' : state == SL_TX_NONE ? 'I' : 'T';
     sl_put_u8(sl_wire_begin(session->wire, 'Z'), (uint8_t)status);
     sl_wire_end(session->wire);
     session->wire->broken |= sl_gate(session, SL_SEND_NOW) != SL_OK;

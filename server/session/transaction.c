@@ -56,8 +56,16 @@ bool sl_has_written(const sl_session *session) {
     return sqlite3_txn_state(session->own.db, "main") == SQLITE_TXN_WRITE;
 }
 
+bool sl_has_failed(const sl_session *session) {
+    return session->transaction.state == SL_TX_FAILED || session->transaction.is_adrift;
+}
+
 static bool is_end(sl_command_kind kind) {
     return kind == SL_COMMAND_COMMIT || kind == SL_COMMAND_ROLLBACK;
+}
+
+static bool may_begin(sl_command_kind kind) {
+    return kind == SL_COMMAND_BEGIN || kind == SL_COMMAND_SAVEPOINT;
 }
 
 static bool stands_alone(sl_command_kind kind) {
@@ -98,11 +106,10 @@ static bool roll_back(sl_session *session) {
 static void follow(sl_session *session) {
     const sl_tx_state state = session->transaction.state;
     const sl_command_kind kind = session->transaction.kind;
-    const bool begins = kind == SL_COMMAND_BEGIN;
     if (!is_inside(&session->own)) {
         move(session, SL_TX_NONE);
-    } else if (state == SL_TX_NONE && (begins || kind == SL_COMMAND_SAVEPOINT)) {
-        move(session, begins ? SL_TX_OPEN : SL_TX_SAVEPOINT);
+    } else if (state == SL_TX_NONE && may_begin(kind)) {
+        move(session, kind == SL_COMMAND_BEGIN ? SL_TX_OPEN : SL_TX_SAVEPOINT);
     } else if (state == SL_TX_NONE) { /* a function, such as rtreecheck(), has left its own open */
         sl_abort_portals(session);
         (void)roll_back(session);
@@ -132,14 +139,13 @@ static void release_snapshot(sl_session *session, const sl_handle *handle) {
 }
 
 /* The shell carries on after an error. Had the host made one statement fail, the rest of the
- * script would commit without it. A read that fails matters only if SQLite has rolled back for it.
- */
+ * script would commit without it. A failed read matters only if SQLite has rolled back for it. */
 static bool is_guard_tripped(const sl_session *session) {
     const sl_transaction *transaction = &session->transaction;
-    if (!session->guarded || !session->error.by_host)
+    if (!session->guarded || !(session->error.by_host || transaction->is_adrift))
         return false;
     if (transaction->state == SL_TX_NONE)
-        return transaction->kind == SL_COMMAND_BEGIN || transaction->kind == SL_COMMAND_SAVEPOINT;
+        return may_begin(transaction->kind);
     if (is_end(transaction->kind))
         return is_inside(&session->own);
     return transaction->kind != SL_COMMAND_SELECT ||
@@ -202,9 +208,11 @@ bool sl_may_run(sl_session *session, sl_command_kind kind) {
         return sl_refuse_as(
             session, SQLITE_BUSY_SNAPSHOT, NULL,
             "database is locked: the transaction has been undone; roll it back, and run it again");
+    if (session->transaction.is_adrift && (may_begin(kind) || kind == SL_COMMAND_ROLLBACK_TO))
+        return sl_refuse(session, "25P02", HAS_FAILED);
     return session->transaction.state != SL_TX_FAILED || is_end(kind) ||
-           (kind == SL_COMMAND_ROLLBACK_TO && !session->transaction.is_adrift) ||
-           kind == SL_COMMAND_EMPTY || sl_refuse(session, "25P02", HAS_FAILED);
+           kind == SL_COMMAND_ROLLBACK_TO || kind == SL_COMMAND_EMPTY ||
+           sl_refuse(session, "25P02", HAS_FAILED);
 }
 
 bool sl_may_write(sl_session *session) {
@@ -321,8 +329,7 @@ static bool run(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
                        (kind == SL_COMMAND_INSERT || kind == SL_COMMAND_CHANGE || portal->copy);
     if ((writes && !sl_may_write(session)) || !sl_release_spare(session, kind))
         return false;
-    const bool begins = session->transaction.state == SL_TX_NONE &&
-                        (kind == SL_COMMAND_BEGIN || kind == SL_COMMAND_SAVEPOINT);
+    const bool begins = session->transaction.state == SL_TX_NONE && may_begin(kind);
     const bool concurrent =
         begins && kind == SL_COMMAND_BEGIN && (portal->command.concurrent || session->concurrent);
     if (begins)
@@ -395,9 +402,10 @@ static bool run_as_postgres(sl_session *session, sl_portal *portal, uint32_t max
 bool sl_run_statement(sl_session *session, sl_portal *portal, uint32_t max_rows,
                       sl_describe describe) {
     const sl_command_kind kind = portal->command.kind;
+    const bool has_failed = sl_has_failed(session);
     if (is_end(kind) || (kind == SL_COMMAND_RELEASE && session->transaction.state == SL_TX_NONE))
         session->transaction.is_adrift = false;
-    if (session->transaction.state == SL_TX_FAILED && is_end(kind))
+    if (has_failed && is_end(kind))
         return end_failed(session, kind, describe);
     if (!session->native)
         return run_as_postgres(session, portal, max_rows, describe);

@@ -73,8 +73,9 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
 static sl_status refuse_body(sl_wire *wire, sl_reader *body) {
     char start[GLIMPSE_BYTES + 1] = "";
     SL_WIPE_ON_EXIT(start);
-    SL_TRY(receive(wire, start, GLIMPSE_BYTES));
-    wire->unread -= GLIMPSE_BYTES;
+    const size_t size = wire->await_input(wire->stream, 0) ? GLIMPSE_BYTES : 0;
+    SL_TRY(receive(wire, start, size));
+    wire->unread -= size;
     sl_put_bytes(&wire->in, start, sizeof start);
     if (wire->in.failed)
         sl_writer_free(&wire->in);

@@ -34,6 +34,10 @@ static void run_statements(sim_client *client, sim_transaction *transaction, uns
 static void continue_transaction(sim_client *client, sim_transaction *transaction,
                                  unsigned demanded, unsigned *savepoints) {
     const uint64_t choice = sim_below(100);
+    /* There the guard may let reads go on, each by itself. */
+    if (client->options.guarded && client->status == 'E' &&
+        transaction->exchanges[0]->statement == &sim_begin_by_savepoint)
+        return;
     if (*savepoints > 0 && choice < (client->status == 'E' ? 80 : 25))
         (void)sim_submit_one(client, transaction, &sim_rollback_to);
     else if (*savepoints > 0 && choice < 35)
@@ -49,7 +53,10 @@ static void continue_transaction(sim_client *client, sim_transaction *transactio
 static void end_transaction(sim_client *client, sim_transaction *transaction) {
     if (transaction->exchanges[0]->statement == &sim_begin_by_savepoint && client->status == 'T')
         (void)sim_submit_one(client, transaction, &sim_commit_by_release);
-    for (unsigned i = 0; i < ATTEMPTS_TO_END && is_inside(client) && !sim_one_in(40); i++)
+    /* The guard fails a RELEASE whose commit is in doubt, and no ROLLBACK can undo that commit. */
+    const unsigned attempts =
+        transaction->state != 0 && client->options.guarded ? 0 : ATTEMPTS_TO_END;
+    for (unsigned i = 0; i < attempts && is_inside(client) && !sim_one_in(40); i++)
         (void)sim_submit_one(client, transaction, sim_one_in(5) ? &sim_rollback : &sim_commit);
     if (is_inside(client)) {
         sim_client_disconnect(client);
