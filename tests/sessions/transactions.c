@@ -53,9 +53,8 @@ static void continue_transaction(sim_client *client, sim_transaction *transactio
 static void end_transaction(sim_client *client, sim_transaction *transaction) {
     if (transaction->exchanges[0]->statement == &sim_begin_by_savepoint && client->status == 'T')
         (void)sim_submit_one(client, transaction, &sim_commit_by_release);
-    /* The guard fails a RELEASE whose commit is in doubt, and no ROLLBACK can undo that commit. */
-    const unsigned attempts =
-        transaction->state != 0 && client->options.guarded ? 0 : ATTEMPTS_TO_END;
+    /* A RELEASE whose commit is in doubt may fail its transaction, but no ROLLBACK undoes that. */
+    const unsigned attempts = transaction->state != 0 ? 0 : ATTEMPTS_TO_END;
     for (unsigned i = 0; i < attempts && is_inside(client) && !sim_one_in(40); i++)
         (void)sim_submit_one(client, transaction, sim_one_in(5) ? &sim_rollback : &sim_commit);
     if (is_inside(client)) {
