@@ -68,7 +68,9 @@ void sl_answers_add(sl_answers *answers, const sl_ambient *ambient, sqlite3_stmt
     }
     sl_counts counts = sl_ambient_counts(ambient);
     if (!answers->has_counts)
-        counts = (sl_counts){.changes = sqlite3_stmt_readonly(compiled) ? 0 : counts.changes};
+        counts = (sl_counts){.changes = code == SQLITE_DONE && !sqlite3_stmt_readonly(compiled)
+                                            ? counts.changes
+                                            : 0};
     const int64_t ending[] = {-code, /* so that it is not the head of a value */
                               sqlite3_get_autocommit(ambient->db)};
     const char *message = code == SQLITE_DONE ? "" : sqlite3_errmsg(ambient->db);

@@ -27,6 +27,7 @@ static const struct {
     {SQLITE_CONSTRAINT_CHECK, NULL, "23514"},
     {SQLITE_CONSTRAINT, NULL, "23000"},
     {SQLITE_BUSY, NULL, "40001"},
+    {SQLITE_SCHEMA, NULL, "40001"}, /* it changed while a virtual table was being opened */
     {SQLITE_LOCKED, NULL, "55006"},
     {SQLITE_AUTH, NULL, "42501"},
     {SQLITE_PERM, NULL, "42501"},
@@ -66,7 +67,7 @@ static void keep(sl_session *session, sl_wire_error error, sl_limit limit) {
     kept->offset = error.offset;
     kept->by_host = limit != SL_LIMIT_NONE || primary == SQLITE_IOERR || primary == SQLITE_FULL ||
                     primary == SQLITE_NOMEM || primary == SQLITE_INTERRUPT ||
-                    primary == SQLITE_BUSY;
+                    primary == SQLITE_BUSY || primary == SQLITE_SCHEMA;
     sl_refusal refusal;
     if (limit != SL_LIMIT_NONE) {
         refusal = sl_limit_refuse(limit, session->wire->owner);

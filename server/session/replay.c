@@ -81,9 +81,8 @@ static bool roll_back(sl_session *session, sqlite3_stmt *cursor) {
 static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
     const sl_record *record = &session->record;
     sl_handle *own = &session->own;
-    bool same = roll_back(session, cursor) &&
-                (!record->defers_keys || sqlite3_exec(own->db, "PRAGMA defer_foreign_keys = ON",
-                                                      NULL, NULL, NULL) == SQLITE_OK);
+    bool same = roll_back(session, cursor);
+    bool defers = record->defers_keys;
     sl_ambient_set_counts(&session->own.ambient, record->counts);
     own->access.replaying = true;
     sl_reader entries = sl_reader_of(record->entries.data, record->entries.size);
@@ -96,6 +95,11 @@ static bool run_record(sl_session *session, sqlite3_stmt *cursor) {
             same = answers_alike(session, cursor, entry);
         else if (entry.steps > 0)
             same = run_entry(session, entry, sql, parameters);
+        /* Not before the BEGIN: if that failed, no rollback would end the deferral. */
+        if (same && defers)
+            same = sqlite3_exec(own->db, "PRAGMA defer_foreign_keys = ON", NULL, NULL, NULL) ==
+                   SQLITE_OK;
+        defers = false;
         same = same && !entries.failed && !sl_marked() && !session->cancelled;
     }
     own->access.replaying = false;

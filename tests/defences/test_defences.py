@@ -282,7 +282,11 @@ DEFENCES = {
         f"wrong answer|{NEEDLESS}",
     ),
     "replay's deferral of keys": Defence(
-        REPLAY, "!record->defers_keys ||", "true ||", "ordinary", f"wrong answer|{NEEDLESS}"
+        REPLAY,
+        "same && defers)",
+        "same && !defers && defers)",
+        "ordinary",
+        f"wrong answer|{NEEDLESS}",
     ),
     "replay's random values": Defence(
         AMBIENT, "if (!ambient->occasion)", "if (true)", "ordinary", NEEDLESS

@@ -82,6 +82,8 @@ static const char *cause_of(const sim_client *client, const sim_exchange *exchan
             return client->excuses & host_errors[i].excuses ? host_errors[i].tally : NULL;
     if (reply->conflict) /* conflicts.c looks for its cause once the transaction has ended */
         return "errors: conflict";
+    if (reply->code == SQLITE_SCHEMA && is_state(reply, "40001"))
+        return "errors: the schema changed under a virtual table";
     if (is_out_of_patience(client, exchange))
         return "errors: no turn in time";
     if (client->status == SIM_LOST && sim_user_is_dismissed(client->options.user))
