@@ -126,6 +126,12 @@ void sl_remote_counter_replace(sl_counter *base, const uint8_t database_id[SL_ID
     memcpy(counter->replaced_id, database_id, SL_ID_BYTES);
 }
 
+sl_status sl_remote_counter_is_used(sl_counter *base, bool *used) {
+    SL_TRY(sl_counter_read(base, &(sl_counter_value){0}, used));
+    *used |= ((remote_counter *)base)->has_leftover;
+    return SL_OK;
+}
+
 sl_status sl_remote_counter_adopt(sl_counter *base, sl_counter *other) {
     sl_counter_value value;
     SL_TRY(sl_counter_read_existing(other, &value));

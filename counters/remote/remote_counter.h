@@ -13,5 +13,8 @@ SL_RESULT sl_remote_counter_open(const char *kind, const sl_register_settings *s
  * overwrites it. */
 void sl_remote_counter_replace(sl_counter *base, const uint8_t database_id[SL_ID_BYTES]);
 
+/* Whether it holds any value, even one that counts as none. */
+SL_RESULT sl_remote_counter_is_used(sl_counter *base, bool *used);
+
 /* Goes on with the credentials of `other`, if those can read and write. Close `other` anyway. */
 SL_RESULT sl_remote_counter_adopt(sl_counter *base, sl_counter *other);

@@ -26,6 +26,19 @@ typedef struct {
     sl_snapshot *state;
 } restoring;
 
+static sl_status fail_other_counter(void) {
+    return sl_fail(SL_COUNTER, "that counter is not the one that the database had; give "
+                               "--old-counter with the old one's address, or `lost`");
+}
+
+/* A data directory does not name its counter, and a wrong one would fence nothing. */
+static sl_status expect_used(const restoring *work, sl_counter *counter) {
+    bool used = true;
+    if (work->state)
+        SL_TRY(sl_remote_counter_is_used(counter, &used));
+    return used ? SL_OK : fail_other_counter();
+}
+
 /* Leaves it a value of epoch 0, which names no state of any database. */
 static sl_status retire_old_counter(const restoring *work) {
     const sl_attempt *attempt = &work->instance->attempt;
@@ -36,8 +49,9 @@ static sl_status retire_old_counter(const restoring *work) {
     SL_TRY(sl_remote_counter_open(work->old.kind, &settings, attempt->secrets.identity_seed,
                                   &counter));
     sl_remote_counter_replace(counter, terms->replaced_id);
-    const sl_status status =
-        sl_counter_take_over(counter, terms->replaced_id, &(sl_counter_value){0});
+    sl_status status = expect_used(work, counter);
+    if (status == SL_OK)
+        status = sl_counter_take_over(counter, terms->replaced_id, &(sl_counter_value){0});
     sl_counter_close(counter);
     if (status != SL_OK)
         return sl_fail(SL_COUNTER, "the old counter could not be retired (%s)", sl_cause());
@@ -56,7 +70,13 @@ static sl_status fill_scratch(void *context, sl_txn *txn) {
 static sl_status fill_from_scratch(void *context, sl_txn *txn) {
     restoring *work = context;
     SL_TRY(sl_scratch_copy(&work->scratch, txn));
-    return work->must_retire ? retire_old_counter(work) : SL_OK;
+    if (work->must_retire)
+        return retire_old_counter(work);
+    if (work->terms->old_counter_lost)
+        return SL_OK;
+    if (sl_instance_has_file_counter(work->instance))
+        return work->secrets.credentials_size > 0 ? fail_other_counter() : SL_OK;
+    return expect_used(work, work->instance->storage.counter);
 }
 
 static sl_status fill_and_make(restoring *work, bool same_counter) {

@@ -190,6 +190,20 @@ def test_a_leaked_seed_is_replaced_and_the_old_copy_fenced(cluster, tmp_path):
         assert_lives(new, site)
 
 
+@pytest.mark.parametrize("mistake", ["a file", "another key", "another old charter"])
+def test_a_counter_that_was_not_the_databases_does_not_pass_for_it(cluster, mistake, tmp_path):
+    with Site(tmp_path, "alice", counter_uri=cluster.uri).create() as site:
+        uri = None if mistake == "a file" else cluster.uri
+        new = site.successor(uri, site.deployment.charter("alice", counter=uri))
+        old = ["same"]
+        if mistake == "another old charter":
+            old = [uri, "--old-charter", site.deployment.charter("alice", counter=uri)]
+            old += ["--counter", uri]
+        adopt = "adopt", put_out(new, site.machine.data), "--old-counter", *old
+        assert "is not the one that the database had" in new.run("alice", *adopt, status=13)
+        assert site.rows() == ROWS
+
+
 def test_a_new_tpm_for_a_leaked_secret(tmp_path):
     with (
         Swtpm(tmp_path / "old") as old,
