@@ -299,6 +299,7 @@ static bool transact(call *run, sl_portal *result, sl_describe describe, bool wr
         return sl_leave_trace(session, run->procedure->name, done, handle->hint.terms.budget);
     if (!done) /* it is recorded when the client's transaction ends */
         sl_put_string(&session->traces, run->procedure->name);
+    session->owes_trace |= handle->hint.terms.budget > 0;
     return done;
 }
 

@@ -90,6 +90,7 @@ typedef struct sl_session {
     bool has_misled_statements; /* see sl_forget_compiled */
     sl_error error;
     sl_writer traces; /* the names of procedures whose failure has yet to be recorded */
+    bool owes_trace;  /* even with no name, since an audited call has run under a budget */
 
     /* Other threads read or set these. */
     atomic_bool cancelled;         /* ends a statement, or a wait for the writer's turn */

@@ -39,6 +39,7 @@ static sl_status record(sl_session *session) {
     sl_txn_end(txn);
     SL_TRY(status);
     traces->size = 0;
+    session->owes_trace = false;
     return sl_store_await_batch(session->store, sequence);
 }
 
@@ -73,6 +74,6 @@ bool sl_leave_trace(sl_session *session, const char *procedure, bool done, bool 
 }
 
 void sl_record_late_traces(sl_session *session) {
-    if (session->traces.size > 0)
+    if (session->traces.size > 0 || session->owes_trace)
         sl_ignore(record(session));
 }

@@ -196,6 +196,22 @@ def test_a_failed_call_leaves_its_trace(instance, commits, body, cause):
     assert (sizes(), commits()) == ([REPLY_BYTES], 0)
 
 
+def test_a_transaction_ends_alike_whether_its_audited_call_failed_or_not(instance):
+    define(instance, "probe(x INTEGER) AUDIT FAILURES AS select refuse('no') where :x")
+    db = instance.session(instance.users["read-write"])
+
+    def syncs(fails):
+        db.execute("begin")
+        with pytest.raises(sealite.DatabaseError) if fails else contextlib.nullcontext():
+            db.execute("call probe(?)", (fails,))
+        db.execute("select name from t where id = 1").fetchall()
+        instance.recorder.take()
+        db.execute("commit")
+        return sum(call[:2] == ("sync", "blocks") for call in instance.recorder.take())
+
+    assert min(syncs(False) for _ in range(3)) == min(syncs(True) for _ in range(3))
+
+
 def test_the_inference_of_types_makes_no_access(instance):
     def blocks_read():
         return sum(call[:2] == ("read", "blocks") for call in instance.recorder.take())
