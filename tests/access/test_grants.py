@@ -219,3 +219,12 @@ def test_a_grant_does_not_cover_a_table_that_is_only_named_like_a_shadow(
     assert db.execute(f"select rowid from {name} where {name} match 'x'").fetchall() == []
     with pytest.raises(sealite.DatabaseError, match="prohibited"):
         db.execute(f"select secret from {name}_{suffix}")
+
+
+def test_a_grant_folds_the_case_of_names_as_sqlite_does(server, connect):
+    connect(server.profile).executescript(
+        "create table ärzte(name); create virtual table Ärzte using fts5(secret)"
+    )
+    db = connect(add_user(server, "patient", "grants", "select:ärzte"))
+    with pytest.raises(sealite.DatabaseError, match="prohibited"):
+        db.execute("select * from Ärzte_content")

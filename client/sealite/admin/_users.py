@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Iterator
 
+from sealite._names import fold
 from sealite.connection import Connection, connect
 from sealite.errors import ProgrammingError
 from sealite.profile import Profile
@@ -105,16 +106,17 @@ def _on_shadows(db: Connection, role: str, grants: list[_Grant]) -> Iterator[_Gr
 
     Reading them shows the whole of it, so they are given to nobody who may not read that.
     """
-    read = {table.lower() for privilege, table, _ in grants if privilege == "select"}
-    written = {table.lower() for privilege, table, _ in grants if privilege in _WRITES}
+    read = {fold(table) for privilege, table, _ in grants if privilege == "select"}
+    written = {fold(table) for privilege, table, _ in grants if privilege in _WRITES}
     query = "select name from pragma_table_list where schema = 'main' and type = 'shadow'"
     tables = db.execute("select name, sql from sqlite_schema where type = 'table'").fetchall()
-    definitions = {name.lower(): sql.lower() for name, sql in tables}
+    definitions = {fold(name): sql.lower() for name, sql in tables}
     for (shadow,) in db.execute(query).fetchall():
-        table, _, suffix = shadow.lower().rpartition("_")
+        name, _, suffix = shadow.rpartition("_")
+        table, suffix = fold(name), suffix.lower()
         if suffix in _DOES_WITHOUT and re.search(_DOES_WITHOUT[suffix], definitions[table], re.S):
             continue
-        if suffix == "stat" and not definitions[shadow.lower()].endswith(_STAT_COLUMNS):
+        if suffix == "stat" and not definitions[fold(shadow)].endswith(_STAT_COLUMNS):
             continue
         if table in read:
             yield "select", shadow, ""
