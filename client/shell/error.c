@@ -8,6 +8,12 @@ int sh_error_code(const sh_error *error) {
     return error->code & 0xff;
 }
 
+bool sh_error_is_hosts(const sh_error *error) {
+    const int code = sh_error_code(error);
+    return code == SQLITE_TOOBIG || code == SQLITE_NOMEM || code == SQLITE_FULL ||
+           code == SQLITE_IOERR || code == SQLITE_INTERRUPT || code == SQLITE_BUSY;
+}
+
 const char *sh_error_message(const sh_error *error) {
     return error->message ? error->message : sqlite3_errstr(error->code);
 }

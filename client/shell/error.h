@@ -1,6 +1,8 @@
 /* An error as SQLite's API reports it. */
 #pragma once
 
+#include <stdbool.h>
+
 /* A zeroed one is success. */
 typedef struct {
     int code;      /* extended */
@@ -11,6 +13,9 @@ typedef struct {
 /* The functions that give an int give the primary result code, for the caller to return. */
 int sh_error_code(const sh_error *error);
 const char *sh_error_message(const sh_error *error);
+
+/* Whether the host can bring it about: by a limit, by its disk, or by a delay. */
+bool sh_error_is_hosts(const sh_error *error);
 
 /* The format is sqlite3_mprintf's. An argument may be the error's current message. */
 int sh_fail(sh_error *error, int code, const char *format, ...);

@@ -75,7 +75,7 @@ static int route(sh_statement *statement) {
     return code;
 }
 
-static int prepare(sh_database *database, const char *sql, sqlite3_stmt **out) {
+static int prepare(sh_database *database, const char *sql, const char *rest, sqlite3_stmt **out) {
     SH_TRY(sh_check_interrupt(database, &database->error));
     if (!*sh_first_token(sql).start)
         return SQLITE_OK;
@@ -90,7 +90,11 @@ static int prepare(sh_database *database, const char *sql, sqlite3_stmt **out) {
     if (!statement)
         return sh_error_set(&database->error, SQLITE_NOMEM);
     statement->sets_parameter = values;
+    statement->has_rest = *sh_first_token(rest).start;
+    statement->rest_may_begin = sh_mentions(rest, "begin") || sh_mentions(rest, "savepoint");
     int code = route(statement);
+    if (code != SQLITE_OK)
+        sh_statement_guard_script(statement, &database->error);
     if (values && database->error.code == NEEDS_BOTH) {
         /* The shell would answer a failure by storing the expression as text. */
         sh_report_refusal(sh_error_message(&database->error));
@@ -118,8 +122,8 @@ int sqlite3_prepare_v2(sqlite3 *db, const char *zSql, int nByte, sqlite3_stmt **
     char *bounded = nByte < 0 ? NULL : sqlite3_mprintf("%.*s", nByte, zSql);
     const char *text = nByte < 0 ? zSql : bounded;
     char *sql = text ? sh_first_statement(text) : NULL;
-    const int code =
-        sql ? prepare(database, sql, ppStmt) : sh_error_set(&database->error, SQLITE_NOMEM);
+    const int code = sql ? prepare(database, sql, text + strlen(sql), ppStmt)
+                         : sh_error_set(&database->error, SQLITE_NOMEM);
     if (pzTail)
         *pzTail = zSql + (sql ? strlen(sql) : 0);
     sqlite3_free(sql);

@@ -5,6 +5,7 @@
 #include "client/shell/remote.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Newest first. The shell has a handful at most. */
 static sh_statement *statements;
@@ -46,6 +47,18 @@ void sh_statement_free(sh_statement *statement) {
     free(statement);
 }
 
+/* The server's guard covers the statements that it sees. It knows nothing of the rest of a line,
+ * nor that a parameter has kept its old value. */
+void sh_statement_guard_script(const sh_statement *statement, const sh_error *error) {
+    sh_wire *wire = &statement->database->wire;
+    const bool could_commit = PQtransactionStatus(wire->connection) == PQTRANS_INTRANS;
+    if (sh_error_is_hosts(error) && !wire->broken.code && !isatty(STDIN_FILENO) &&
+        (statement->sets_parameter || statement->rest_may_begin ||
+         (statement->has_rest && could_commit)))
+        sh_fail(&wire->broken, SQLITE_ABORT,
+                "nothing more is run, since an error has cut a line or a .parameter short");
+}
+
 static void set_running(sh_statement *statement, bool running) {
     statement->database->running += running - statement->running;
     statement->running = running;
@@ -71,6 +84,7 @@ int sqlite3_step(sqlite3_stmt *pStmt) {
     set_running(statement, row);
     if (statement->remote && statement->error.code)
         sh_local_clarify(database, &statement->error);
+    sh_statement_guard_script(statement, &statement->error);
     if (statement->error.code)
         return sh_error_copy(&database->error, &statement->error);
     return sh_error_set(&database->error, row ? SQLITE_ROW : SQLITE_DONE);

@@ -19,6 +19,8 @@ typedef struct sh_statement {
     sqlite3_stmt *handle; /* the shell's */
     bool running;
     bool sets_parameter; /* its rows go to the table of parameters, not to the shell */
+    bool has_rest;       /* its line goes on, and the shell drops that if it fails */
+    bool rest_may_begin; /* a transaction */
     sh_error error;      /* of the latest run, which sqlite3_reset gives again */
 
     bool remote; /* if not, `handle` is the statement itself and the rest is unused */
@@ -38,3 +40,6 @@ sh_statement *sh_remote_statement_of(sqlite3_stmt *handle);
 /* The statement is one that sqlite3_stmt_* will know as soon as it has a handle. */
 sh_statement *sh_statement_new(sh_database *database, const char *sql);
 void sh_statement_free(sh_statement *statement);
+
+/* After a failure: ends a script that the host could otherwise make commit something else. */
+void sh_statement_guard_script(const sh_statement *statement, const sh_error *error);

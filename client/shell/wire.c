@@ -77,8 +77,9 @@ static void take_error(sh_wire *wire, const PGresult *result, sh_error *error) {
     } else {
         sh_fail(error, extended, "%s", message);
         error->position = offset ? number(offset) + 1 : 0;
-        /* To .tables or .dump, a schema that may not be read would pass for an empty one. */
-        if (sh_error_code(error) == SQLITE_AUTH && !wire->expects_refusal)
+        /* To .tables or .dump, what could not be read would pass for empty. */
+        if ((sh_error_code(error) == SQLITE_AUTH && !wire->expects_refusal) ||
+            (sh_error_is_hosts(error) && !wire->interrupted))
             sh_report_failure(SL_INVALID, sh_error_message(error));
     }
 }

@@ -38,7 +38,8 @@ static bool skip_piece(sl_session *session, const char *piece) {
 static bool gather_trigger(sl_session *session, const char *piece) {
     sl_writer *trigger = &session->trigger;
     const bool first = trigger->size == 0;
-    trigger->size -= !first && !trigger->failed; /* its NUL */
+    session->transaction.kind = sl_command_of(piece).kind; /* a BEGIN that is skipped counts */
+    trigger->size -= !first && !trigger->failed;           /* its NUL */
     sl_put_bytes(trigger, "\n", !first);
     sl_put_string(trigger, piece);
     if (trigger->failed)

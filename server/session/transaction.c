@@ -138,14 +138,16 @@ static void release_snapshot(sl_session *session, const sl_handle *handle) {
             sqlite3_exec(handle->db, "BEGIN; ROLLBACK", NULL, NULL, NULL) != SQLITE_OK;
 }
 
-/* The shell carries on after an error. Had the host made one statement fail, the rest of the
+/* The shell and psql carry on after an error. Had the host made one statement fail, the rest of the
  * script would commit without it. A failed read matters only if SQLite has rolled back for it. */
 static bool is_guard_tripped(const sl_session *session) {
     const sl_transaction *transaction = &session->transaction;
-    if (!session->guarded || !(session->error.by_host || transaction->is_adrift))
+    if (!(session->error.by_host || transaction->is_adrift || session->trigger.failed))
         return false;
     if (transaction->state == SL_TX_NONE)
-        return may_begin(transaction->kind);
+        return (session->guarded || session->psql) && may_begin(transaction->kind);
+    if (!session->guarded)
+        return false;
     if (is_end(transaction->kind))
         return is_inside(&session->own);
     return transaction->kind != SL_COMMAND_SELECT ||

@@ -38,13 +38,24 @@ static sl_status skip_unread(sl_wire *wire) {
     return SL_OK;
 }
 
+static void keep_only_start(sl_wire *wire, sl_reader *body) {
+    char start[GLIMPSE_BYTES + 1] = "";
+    SL_WIPE_ON_EXIT(start);
+    sl_get_bytes(&(sl_reader){.at = wire->in.data, .left = wire->in.size}, start,
+                 SL_MIN(wire->in.size, GLIMPSE_BYTES));
+    sl_writer_free(&wire->in);
+    sl_put_bytes(&wire->in, start, sizeof start);
+    wire->in.failed = false;
+    *body = sl_reader_of(wire->in.data, wire->in.size);
+}
+
 /* Memory follows the bytes that arrive, not the length that is claimed. */
-static sl_status receive_body(sl_wire *wire, sl_reader *body) {
-    for (size_t step = 0; wire->unread > 0; wire->unread -= step) {
-        step = SL_MIN(wire->unread, SL_WIRE_STEP_BYTES);
+static sl_status receive_body(sl_wire *wire, size_t size, sl_reader *body) {
+    for (size_t step = 0; wire->in.size < size; wire->unread -= step) {
+        step = SL_MIN(size - wire->in.size, SL_WIRE_STEP_BYTES);
         uint8_t *space = sl_put_space(&wire->in, step);
         if (!space) {
-            sl_writer_free(&wire->in);
+            keep_only_start(wire, body);
             return sl_fail_nomem();
         }
         SL_TRY(receive(wire, space, step));
@@ -67,20 +78,7 @@ sl_status sl_wire_receive_startup(sl_wire *wire, sl_reader *body) {
     SL_TRY(receive(wire, header, sizeof header));
     sl_reader reader = sl_reader_of(header, sizeof header);
     SL_TRY(expect(wire, sl_get_u32(&reader), STARTUP_MAX_BYTES));
-    return receive_body(wire, body);
-}
-
-static sl_status refuse_body(sl_wire *wire, sl_reader *body) {
-    char start[GLIMPSE_BYTES + 1] = "";
-    SL_WIPE_ON_EXIT(start);
-    const size_t size = wire->await_input(wire->stream, 0) ? GLIMPSE_BYTES : 0;
-    SL_TRY(receive(wire, start, size));
-    wire->unread -= size;
-    sl_put_bytes(&wire->in, start, sizeof start);
-    if (wire->in.failed)
-        sl_writer_free(&wire->in);
-    *body = sl_reader_of(wire->in.data, wire->in.size);
-    return sl_fail(SL_FULL, "a message is too large");
+    return receive_body(wire, wire->unread, body);
 }
 
 static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
@@ -92,9 +90,11 @@ static sl_status receive_next(sl_wire *wire, uint8_t *type, sl_reader *body) {
     *type = sl_get_u8(&reader);
     const uint32_t length = sl_get_u32(&reader);
     SL_TRY(expect(wire, length, SL_MESSAGE_MAX_BYTES));
-    if (length > sl_limit_for(SL_LIMIT_MESSAGE_SIZE, wire->owner))
-        return refuse_body(wire, body);
-    return receive_body(wire, body);
+    if (length <= sl_limit_for(SL_LIMIT_MESSAGE_SIZE, wire->owner))
+        return receive_body(wire, wire->unread, body);
+    SL_TRY(receive_body(wire, wire->await_input(wire->stream, 0) ? GLIMPSE_BYTES : 0, body));
+    keep_only_start(wire, body);
+    return sl_fail(SL_FULL, "a message is too large");
 }
 
 sl_status sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body) {

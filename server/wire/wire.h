@@ -66,8 +66,8 @@ void sl_wire_free(sl_wire *wire);
 void sl_wire_empty(sl_writer *buffer);
 
 /* `body` lasts until the next receive. SL_INVALID for an impossible length. After SL_FULL,
- * for a message over its limit, or SL_NOMEM, the next receive gets the next message. With
- * SL_FULL, `body` is a string: the message's first bytes, if they have come. */
+ * for a message over its limit, or SL_NOMEM, the next receive gets the next message, and
+ * `body` is empty or a string: the message's first bytes. */
 SL_RESULT sl_wire_receive_startup(sl_wire *wire, sl_reader *body);
 SL_RESULT sl_wire_receive(sl_wire *wire, uint8_t *type, sl_reader *body);
 

@@ -3,6 +3,7 @@
 import pytest
 
 from sealite import _messages
+from support.command import run_sealite
 from support.limited import Limited
 from support.raw_client import GUARDED, RawClient
 
@@ -103,6 +104,40 @@ def test_psql_neither_stores_nor_runs_the_rest_of_a_trigger(server, pieces):
     assert "ERROR" in server.exec("psql", "-X", input=script).stderr
     assert server.sql("select name from sqlite_schema where type = 'trigger'") == []
     assert numbers(server) == [0, 1]
+
+
+def test_psql_commits_no_part_of_a_transaction_whose_begin_was_skipped(server):
+    script = f"""create trigger g after delete on t begin selekt 1; selekt 2;
+        begin; {DEBIT}; end; {CREDIT}; commit;"""
+    server.exec("psql", "-X", input=script)
+    assert numbers(server) == [0, 0]
+
+
+def test_psql_goes_on_after_a_statement_that_found_no_memory(make_instance):
+    server = make_instance().start("--limit=session_memory=2MiB")
+    result = server.exec("psql", "-X", "-At", input=f"select '{PADDING * 60}'; select 'next';")
+    assert ("session_memory" in result.stderr, result.stdout) == (True, "next\n")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        f"begin;\n{DEBIT};\nselect zeroblob(2e9); {CREDIT};\ncommit;",
+        f"select '{PADDING}'; begin;\n{DEBIT};\nrollback;",
+        f'.parameter set @n 1\n.parameter set @n "({GREEDY_READ})"\nupdate t set n = @n;',
+    ],
+    ids=["a write", "a beginning", "a parameter"],
+)
+def test_the_shell_does_not_go_on_without_what_it_has_dropped(server, script):
+    result = run_sealite("shell", "--profile", server.profile, input=script)
+    assert (result.returncode, numbers(server)) == (1, [0, 0])
+
+
+def test_the_shell_tells_of_a_limit_that_a_command_ignores(make_instance):
+    server = make_instance().start("--limit=value_size=64KiB")
+    server.sql("create table t as select zeroblob(100000) large")
+    result = run_sealite("shell", "--profile", server.profile, input=".dump")
+    assert (result.returncode, "value_size" in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("then", [[CREDIT], []], ids=["goes on", "returns"])
