@@ -16,6 +16,7 @@ typedef struct {
     sl_table *table;
     sl_scan definitions;
     bool has_key_index;
+    bool is_in_key; /* the index that is being read tells the rows apart */
 } reading;
 
 static sl_status copy(char **out, const char *text) {
@@ -102,21 +103,27 @@ static sl_status take_column(void *context, char **values) {
     return copy(&column->default_sql, values[4]);
 }
 
-/* seqno, cid, name */
+/* seqno, cid, name, desc, coll, key */
 static sl_status take_index_column(void *context, char **values) {
-    sl_table *table = context;
+    const reading *in = context;
     const long index = strtol(values[1], NULL, 10);
-    if (*values[0] == '0' && index >= 0 && index < table->count)
-        table->columns[index].leads_index = true;
+    if (index < 0 || index >= in->table->count || *values[5] == '0')
+        return SL_OK;
+    sl_column *column = &in->table->columns[index];
+    column->leads_index |= *values[0] == '0';
+    if (in->is_in_key && strcasecmp(values[4], column->collation) != 0)
+        return sl_fail(SL_INVALID, "the primary key of %s has another collation than its column %s",
+                       in->table->name, column->name);
     return SL_OK;
 }
 
 /* seq, name, unique, origin, partial */
 static sl_status take_index(void *context, char **values) {
     reading *in = context;
-    in->has_key_index |= strcmp(values[3], "pk") == 0;
-    return sl_sql_each(in->db, take_index_column, in->table, "PRAGMA main.index_info(%Q)",
-                       values[1]);
+    const bool is_key = strcmp(values[3], "pk") == 0;
+    in->has_key_index |= is_key;
+    in->is_in_key = is_key && !in->table->has_rowid;
+    return sl_sql_each(in->db, take_index_column, in, "PRAGMA main.index_xinfo(%Q)", values[1]);
 }
 
 sl_status sl_table_read(sqlite3 *db, const char *name, sl_table *table) {
@@ -126,7 +133,7 @@ sl_status sl_table_read(sqlite3 *db, const char *name, sl_table *table) {
         SL_TRY(sl_sql_each(db, take_kind, table, "PRAGMA main.table_list(%Q)", name));
     if (!table->columns || strncasecmp(name, "sqlite_", strlen("sqlite_")) == 0)
         return sl_fail(SL_INVALID, "there is no ordinary table %s", name);
-    reading in = {db, table, {.at = sl_token_find(sl_token_at(table->sql), "(")}, false};
+    reading in = {db, table, {.at = sl_token_find(sl_token_at(table->sql), "(")}, false, false};
     SL_TRY(sl_sql_each(db, take_column, &in, "PRAGMA main.table_xinfo(%Q)", name));
     SL_TRY(sl_sql_each(db, take_index, &in, "PRAGMA main.index_list(%Q)", name));
     for (int i = 0; i < table->count && table->has_rowid && !in.has_key_index; i++)

@@ -91,9 +91,12 @@ static sl_status put_plain(const sl_column_cipher *cipher, sqlite3_value *value,
                                                : sqlite3_value_type(value);
     const bool is_number = type == SQLITE_INTEGER || type == SQLITE_FLOAT;
     const bool whole = type == SQLITE_FLOAT && is_whole(sqlite3_value_double(value));
-    if (whole && affinity == SL_AFFINITY_BLOB && sl_cipher_is_deterministic(cipher))
-        return sl_fail(SL_DENIED, "not authorized: a deterministic column with no type cannot hold "
-                                  "a whole REAL, which would differ from the equal INTEGER");
+    /* No affinity makes an INTEGER of the least, although it equals one. */
+    const bool is_least = type == SQLITE_FLOAT && sqlite3_value_double(value) == -0x1p63 &&
+                          affinity != SL_AFFINITY_TEXT && affinity != SL_AFFINITY_REAL;
+    if ((is_least || (whole && affinity == SL_AFFINITY_BLOB)) && sl_cipher_is_deterministic(cipher))
+        return sl_fail(SL_DENIED, "not authorized: this deterministic column cannot hold a whole "
+                                  "REAL, which would differ from the equal INTEGER");
     if (is_number && affinity == SL_AFFINITY_REAL && sqlite3_value_double(value) == 0) {
         sl_put_u8(out, SQLITE_FLOAT); /* without its sign */
         sl_put_u64(out, 0);

@@ -193,11 +193,30 @@ void sl_keyring_detach(sl_keyring *keyring) {
     keyring->watch = NULL;
 }
 
+/* A cipher's header is public, so only a stored value shows that it is the column's. */
+static sl_status try_cipher(const sl_column_key *key, sqlite3 *db) {
+    char *sql = sqlite3_mprintf("SELECT t.\"%w\" FROM main.\"%w\" t WHERE t.\"%w\" NOT NULL",
+                                key->column, key->pin->name, key->column);
+    sqlite3_stmt *query = NULL;
+    sl_writer plain = sl_meter_writer();
+    int code = sql ? sqlite3_prepare_v2(db, sql, -1, &query, NULL) : SQLITE_NOMEM;
+    if (code == SQLITE_OK)
+        code = sqlite3_step(query);
+    const sl_status status =
+        code == SQLITE_ROW ? sl_cipher_unseal(&key->cipher, sqlite3_column_value(query, 0), &plain)
+                           : sl_sql_result(db, code);
+    sl_writer_free(&plain);
+    sqlite3_finalize(query);
+    sqlite3_free(sql);
+    return status;
+}
+
 static sl_status list_ciphers(const sl_keyring *keyring, sl_reclass *change) {
     for (const sl_column_key *key = keyring->keys; key < keyring->keys + keyring->key_count;
          key++) {
         if (key->pin->stored.count == 0)
             continue;
+        SL_TRY(try_cipher(key, change->db));
         sl_classes_set(&change->classes, (sl_class_entry){SL_KEYED_ENTRY, key->cipher.name}, true);
         SL_TRY(sl_reclass_audit(change, "column adopt", key->pin->name, key->column));
     }

@@ -43,6 +43,13 @@ static const char *object_to_rows(const sl_access *access, const sl_pin *pin, in
                : "in a session with its key, no trigger or procedure may write a keyed table";
 }
 
+/* These would let what owners define read the session's temporary tables, which may hold plaintext,
+ * or write in the course of a query. */
+static bool is_clients_alone(int action, const char *first, const char *second) {
+    return action == SQLITE_READ ? strncasecmp(first, "pragma_", strlen("pragma_")) == 0
+                                 : action == SQLITE_FUNCTION && strcasecmp(second, "optimize") == 0;
+}
+
 const char *sl_keyring_object(sl_access *access, int action, const char *first, const char *second,
                               const char *database, const char *inner) {
     const bool writes =
@@ -54,6 +61,12 @@ const char *sl_keyring_object(sl_access *access, int action, const char *first, 
         !is_temporary && !inner &&
         (writes ? strcmp(first, "sqlite_master") != 0 : action == SQLITE_CREATE_TABLE);
     access->screened.has_view |= inner != NULL;
+    const bool is_indirect =
+        access->screened.sql ? inner != NULL : sqlite3_stmt_busy(access->stepping);
+    if (is_indirect && is_clients_alone(action, first, second) &&
+        !sl_access_names(access, action == SQLITE_READ ? first : second))
+        return "in a session with keys, only the client's own statement may use a pragma's table "
+               "or optimize()";
     if (schema && !is_temporary && strcasecmp(schema, "main") != 0) /* such as VACUUM's */
         return NULL;
     const sl_pin *pin = pin_of(access, first);

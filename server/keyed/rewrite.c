@@ -133,17 +133,31 @@ static sl_token take_term(rewriting *work, const sl_column **column) {
     return (sl_token){first.text, (size_t)(last.text + last.size - first.text)};
 }
 
+/* An unsealed value has no collation, so another column's would take the place of its own. */
+static bool names_collated(const sl_table *table, sl_token term) {
+    for (sl_token part = sl_token_at(term.text); part.size && part.text < term.text + term.size;
+         part = sl_token_after(part))
+        for (int i = 0; i < table->count; i++)
+            if (!sl_is_binary_collation(table->columns[i].collation) &&
+                sl_token_names(part, table->columns[i].name))
+                return true;
+    return false;
+}
+
 /* Copies up to the first of `ends` that is outside all parentheses. */
 static void copy(rewriting *work, sqlite3_str *out, const char *ends, scope where) {
     const char *start = work->scan.at.text;
     const char *copied = start;
     bool has_query = false;
     bool unseals = false;
+    bool collates = false;
     for (int depth = 0; !is_at(work, depth > 0 ? "" : ends);) {
         const sl_column *column = NULL;
         const sl_token term = take_term(work, &column);
         depth += sl_token_is(term, "(") - sl_token_is(term, ")");
-        has_query |= sl_token_is(term, "select");
+        has_query |= sl_token_is(term, "select values");
+        collates |= where == ON_STORED && names_collated(work->table, term) &&
+                    !(term.text == start && is_at(work, ends));
         sqlite3_str_append(out, copied, (int)(term.text - copied));
         copied = term.text + term.size;
         if (!column || where == ON_SHADOW) {
@@ -153,9 +167,6 @@ static void copy(rewriting *work, sqlite3_str *out, const char *ends, scope wher
         unseals = true;
         if (where == FORBIDDEN)
             work->refusal = "RETURNING can give a keyed column, but no expression over one";
-        else if (!sl_is_binary_collation(column->collation) &&
-                 !(term.text == start && is_at(work, ends)))
-            work->refusal = "an UPSERT cannot compute with a keyed column that has a collation";
         if (sl_token_names(sl_token_at(term.text), "excluded")) /* SQLite gives it no affinity */
             sqlite3_str_appendall(out, "+");
         begin_unsealing(out, column);
@@ -164,6 +175,8 @@ static void copy(rewriting *work, sqlite3_str *out, const char *ends, scope wher
     }
     if (unseals && has_query && !work->refusal)
         work->refusal = "an UPSERT cannot use a keyed column beside a subquery";
+    if (unseals && collates && !work->refusal)
+        work->refusal = "an UPSERT cannot compute with a keyed column beside a collation";
     sqlite3_str_appendall(out, " ");
 }
 
@@ -414,12 +427,12 @@ static const sl_column *find_short_cut(const sl_keyring *keyring, rewriting ahea
     const sl_column *keyed = NULL;
     for (const sl_column *each = ahead.table->columns;
          each < ahead.table->columns + ahead.table->count; each++) {
-        if (each->number && (!sl_is_binary_collation(each->collation) ||
-                             sqlite3_keyword_check(each->name, (int)strlen(each->name))))
+        if (!sl_is_binary_collation(each->collation) ||
+            (each->number && sqlite3_keyword_check(each->name, (int)strlen(each->name))))
             return NULL;
         keyed = each->number ? each : keyed;
     }
-    if (!sl_token_ends_statement(sl_token_find(ahead.scan.at, "select from")))
+    if (!sl_token_ends_statement(sl_token_find(ahead.scan.at, "select values from")))
         return NULL;
     ahead.scan.at = sl_token_find(ahead.scan.at, "where");
     const sl_column *column = NULL;
@@ -459,6 +472,8 @@ sl_status sl_keyring_rewrite(const sl_keyring *keyring, const char *sql, char **
         return SL_OK;
     if (sl_token_is(work.scan.at, "indexed not"))
         work.refusal = "a write to a keyed table cannot choose its index";
+    if (sl_token_names(work.alias, "excluded"))
+        work.refusal = "a write cannot know a keyed table as excluded";
     const bool inserts = sl_token_is(work.verb, "insert replace");
     const sl_column *any_keyed = inserts ? NULL : find_short_cut(keyring, work);
     if (inserts) {

@@ -75,6 +75,14 @@ def test_a_changed_table_is_accepted_only_as_it_was_shown(keyed, key):
     assert keyed.sql("select id, name, badge, pay from staff") == STAFF
 
 
+def test_what_would_work_on_ciphertext_is_pointed_out_later_too(keyed):
+    keyed.sql("create unique index once on staff(salary)", name="keyless")
+    assert "the index once is on staff.salary" in keyed.run("alice", "column", "list")
+    keyed.sql("drop index once", name="keyless")
+    keyed.sql("alter table staff add column yearly as (12 * salary)", name="keyless")
+    assert "a generated column" in keyed.run("alice", *review(keyed)[1], status=1)
+
+
 def test_a_table_that_was_made_plain_or_dropped_is_pointed_out(keyed):
     with keyed.connect("keyless") as db:
         db.executescript(f"drop table staff; {SCHEMA}")

@@ -4,8 +4,11 @@ import re
 
 import pytest
 
+import sealite
 from sealite import admin
 from sealite._files import replace_file
+from sealite._keyed_schema import keyed_in
+from support.columns import definition_of, keyed_connection
 from support.payroll import CANARY, EVERYBODY, STAFF, add_user, assert_ciphertext
 from support.site import Site
 from support.transfer import make_database, opened
@@ -63,6 +66,21 @@ def test_an_export_moves_to_a_new_database(keyed, key, who, name, tmp_path):
             new.run("alice", "column", "protect", "staff.salary", "--key", key)
             new.run("alice", "column", "protect", "staff.badge", "--key", key, "--deterministic")
         assert new.sql(EVERYBODY) == STAFF
+
+
+def test_only_a_true_key_binds_the_owners_of_an_imported_table(keyed, key, tmp_path):
+    keyed.run("keyless", "export", file := tmp_path / "copy.db")
+    with Site(tmp_path / "new", "alice").create() as new:
+        new.sql("drop table t")
+        new.run("alice", "import", file)
+        definition = definition_of(new.profile(), "staff")
+        forged = keyed_in(definition)[b"salary"].header + bytes(64)
+        with pytest.raises(sealite.TamperError, match="not made with its key"):
+            keyed_connection(new.profile(), ("staff", definition, {"salary": forged}))
+        assert "column adopt" not in new.run("alice", "audit")
+        admin.copy_pins(new.profiles["alice"], keyed.profiles["alice"], [key])
+        assert new.sql(EVERYBODY) == STAFF
+        assert "column adopt" in new.run("alice", "audit")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ REFUSALS = {
     PLAIN_DEFAULT: "`REPLACE`",
     "one by one, not as a row": "SET (a, b)",
     "no expression over one": "`RETURNING` with an expression over a keyed column",
-    "with a keyed column that has a collation": "computes with one that has a collation",
+    "with a keyed column beside a collation": "computes with one beside a collation",
     "cannot use a keyed column beside a subquery": "uses a keyed column beside a subquery",
     "cannot hold a whole REAL": "A whole `REAL`",
 }

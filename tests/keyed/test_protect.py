@@ -31,6 +31,12 @@ A, B = cipher("a"), cipher("b")
 SAME = cipher("same", deterministic=True)
 
 
+def test_a_key_with_a_collation_of_its_own_cannot_tell_rows_apart(stage):
+    stage.script("create table t(a collate nocase, k, primary key(a collate binary)) without rowid")
+    with pytest.raises(sealite.Error, match="another collation than its column"):
+        stage.change("t", {"k": A})
+
+
 def test_only_a_check_marks_a_column_as_keyed(stage):
     stage.script(f"""create table t(
         a CONSTRAINT "sealite keyed column a", b CHECK (1 or x'{A[:8].hex()}'), c)""")

@@ -74,6 +74,9 @@ CASES = {
     "values of mixed affinities": "insert into t(k) values (cast(1 as text)), (2), (3 in (3))",
     "an integer that no REAL equals": "delete from w where r = 9007199254740993",
     "OR on a table without rowid": "select x, y from w where x = 1 or y = 2",
+    "a collation on the other side": "update c set f = (k = n) where id = 1",
+    "a query without SELECT": "update t set p = (with k(a) as (values (5)) values (5 in k)) "
+    "where id = 1",
     "words as defaults": "insert into t(id) values (3)",
 }
 
@@ -89,15 +92,18 @@ def test_cases_that_once_differed(stage):
         insert into w values (1, 1, 1, 9007199254740992.0), (2, 2, 2, 0);
         create table o(i integer, v, c text);
         insert into o values (12, 12, 'A');
+        create table c(id integer primary key, k text, n text collate nocase, f);
+        insert into c values (1, 'a', 'A', null);
     """
     stage.script(schema)
     stage.protect("t", ["k", "w", "1", "("], ["d", "s"])
     stage.protect("w", deterministic=["r"])
+    stage.protect("c", ["k"])
     keyed, differing = stage.holder(), {}
     with local_sqlite() as plain:
         plain.executescript(schema)
         for name, case in CASES.items():
-            script = "begin", case, "select * from t, w", "rollback"
+            script = "begin", case, "select * from t, w, c", "rollback"
             got, expected = (
                 [outcome(db, Statement(sql, (), False, ())) for sql in script]
                 for db in (keyed, plain)
@@ -129,6 +135,11 @@ REFUSED = {
     "update t set (id, k) = (1, 2)": "one by one",
     "delete from t returning k + 1": "no expression over one",
     "select * from pragma_table_info('t')": "give the schema 'main'",
+    "insert into cased(id) values (1) on conflict do update set n = 1 where k = n": "collation",
+    "insert into t as excluded(id) values (1) on conflict do update set k = k": "as excluded",
+    "select * from same where d = -9223372036854775808.0": "whole REAL",
+    "select * from tidying": "not authorized to use function: optimize",
+    "insert into watched values (1)": "client's own statement",
     "/*rewritten*/ update main.t set k = 1": "that comment",
 }
 
@@ -138,6 +149,13 @@ def db(stage):
     stage.script(
         """create table t(id integer primary key, k int not null default 5);
         insert into t values (1, 7);
+        create table cased(id integer primary key, k, n collate nocase);
+        create table same(d int);
+        create virtual table words using fts4(x);
+        create view tidying as select optimize(words) from words;
+        create table watched(x);
+        create trigger watching after insert on watched begin
+            insert into other select name from pragma_table_info('scratch'); end;
         create table other as select 7 x;
         create view whole as select * from t;
         create view part as select id from t;
@@ -145,6 +163,8 @@ def db(stage):
         create trigger feeding after insert on feeder begin insert into t(k) values (new.x); end"""
     )
     stage.protect("t", ["k"])
+    stage.protect("cased", ["k"])
+    stage.protect("same", deterministic=["d"])
     return stage.holder()
 
 

@@ -1,5 +1,6 @@
 """Comparing a profile's pins with the database, and bringing them up to date."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,9 @@ from sealite._keyed_schema import keyed_in
 from sealite._names import fold
 from sealite._pins import ColumnPin, TablePin, digest_of, pin_of, with_pin
 from sealite.admin._column_names import ColumnName
-from sealite.admin._protection import key_file
+from sealite.admin._obstacles import obstacles
+from sealite.admin._protection import key_file, warn
+from sealite.admin._replica import Replica
 from sealite.admin._schema import Schema
 from sealite.errors import ConfigurationError, LockedError, ProgrammingError
 from sealite.profile import Profile, as_profile
@@ -45,6 +48,7 @@ class ChangedTable:
 
 
 def keyed_columns(profile: Profile | str | os.PathLike[str]) -> list[KeyedColumn]:
+    """It warns of whatever has been defined since `protect` that would work on ciphertext."""
     profile = as_profile(profile)
     found: dict[tuple[bytes, bytes], KeyedColumn] = {}
     with Schema(profile) as schema:
@@ -54,6 +58,8 @@ def keyed_columns(profile: Profile | str | os.PathLike[str]) -> list[KeyedColumn
                 name = ColumnName(entry.name, keyed.name)
                 state = _state(table, entry.sql, keyed.name, keyed.header)
                 found[name.folded] = KeyedColumn(name, keyed.mode, keyed.label, state)
+        for obstacle in _obstacles(schema, [entry.name for entry in schema.tables.values()]):
+            warn(obstacle)
     for table in profile.pins:
         for pin in table.columns:
             name = ColumnName(table.name, pin.name)
@@ -76,6 +82,9 @@ def accept_definition(profile_file: str | os.PathLike[str], code: bytes) -> Chan
     profile = Profile.load(profile_file)
     for change in changed_tables(profile):
         if change.code == code:
+            with Schema(profile) as schema:
+                if found := _obstacles(schema, [change.new.name]):
+                    raise ProgrammingError("\n  ".join(["nothing was accepted, because:", *found]))
             replace(profile, pins=with_pin(profile.pins, change.new)).save(profile_file)
             return change
     raise ProgrammingError(
@@ -119,6 +128,18 @@ def copy_pins(
         raise LockedError("the profile has no key for any of those columns; add --key FILE")
     replace(profile, pins=pins).save(profile_file)
     return copied
+
+
+def _obstacles(schema: Schema, tables: Iterable[str]) -> list[str]:
+    headers = {
+        ColumnName(table, keyed.name): keyed.header
+        for table in tables
+        for keyed in keyed_in(schema.definition(table)).values()
+    }
+    if not headers:
+        return []
+    with contextlib.closing(Replica(schema.objects)) as replica:
+        return obstacles(replica, headers)
 
 
 def _state(table: TablePin | None, definition: str, column: str, header: bytes) -> str:
