@@ -10,9 +10,8 @@ from sealite._names import NAME, fold, unquote
 PHRASE = 'CONSTRAINT "sealite keyed column '
 
 _CONSTRAINT = re.compile(
-    rf' {PHRASE}(?P<label>(?:[^"]|"")*)" CHECK \((?P<name>{NAME}) IS NULL OR typeof\((?P=name)\) = '
-    r"'blob' AND length\((?P=name)\) >= \d+ AND substr\((?P=name), 1, 8\) = "
-    r"x'(?P<header>0[12][0-9a-f]{14})'\)"
+    rf' {PHRASE}(?P<label>(?:[^"]|"")*)" CHECK \(length\((?P<name>{NAME})\) > \d+ AND '
+    r"(?P=name) < x'[0-9a-f]{16}' AND (?P=name) > x'(?P<header>0[12][0-9a-f]{14})'\)"
 )
 
 

@@ -51,12 +51,13 @@ static size_t overhead_bytes(const sl_column_cipher *cipher) {
     return SL_CIPHER_HEADER_BYTES + nonce_bytes(cipher) + SL_TAG_BYTES;
 }
 
+/* Only a blob that starts with the header sorts between it and the next. NULL passes any CHECK. */
 char *sl_cipher_constraint(const sl_column_cipher *cipher, const char *column, const char *label) {
-    return sqlite3_mprintf(" CONSTRAINT \"" SL_KEYED_CONSTRAINT "%w\" CHECK (\"%w\" IS NULL OR "
-                           "typeof(\"%w\") = 'blob' AND length(\"%w\") >= %d AND "
-                           "substr(\"%w\", 1, %d) = %s)",
-                           label, column, column, column, (int)overhead_bytes(cipher) + 1, column,
-                           SL_CIPHER_HEADER_BYTES, cipher->header_sql);
+    sl_reader header = sl_reader_of(cipher->header, sizeof cipher->header);
+    return sqlite3_mprintf(" CONSTRAINT \"" SL_KEYED_CONSTRAINT "%w\" CHECK (length(\"%w\") > %d "
+                           "AND \"%w\" < x'%016llx' AND \"%w\" > %s)",
+                           label, column, (int)overhead_bytes(cipher), column,
+                           (sqlite3_uint64)sl_get_u64(&header) + 1, column, cipher->header_sql);
 }
 
 sl_status sl_cipher_expect(const sl_column_cipher *cipher, const sl_table *table,
@@ -71,6 +72,17 @@ sl_status sl_cipher_expect(const sl_column_cipher *cipher, const sl_table *table
         "%.99s.%.99s is not kept under this key, label and mode; see `sealite column list`",
         table->name, column->name));
     return SL_LOCKED;
+}
+
+/* One system call serves several. */
+static void draw_nonce(uint8_t *out) {
+    static _Thread_local uint8_t drawn[16][NONCE_BYTES];
+    static _Thread_local size_t left;
+    if (left == 0) {
+        sl_random(drawn, sizeof drawn);
+        left = SL_COUNT(drawn);
+    }
+    memcpy(out, drawn[--left], NONCE_BYTES);
 }
 
 static sl_status begin_message(const sl_column_cipher *cipher, const uint8_t *nonce) {
@@ -122,7 +134,8 @@ sl_status sl_cipher_seal(const sl_column_cipher *cipher, sqlite3_value *value, s
     if (out->failed)
         return sl_fail_nomem();
     uint8_t *nonce = mempcpy(out->data, cipher->header, sizeof cipher->header);
-    sl_random(nonce, nonce_bytes(cipher));
+    if (nonce_bytes(cipher))
+        draw_nonce(nonce);
     SL_TRY(begin_message(cipher, nonce));
     SL_TRY(result_of(
         gcry_cipher_encrypt(cipher->handle, out->data + start, out->size - start, NULL, 0)));

@@ -93,9 +93,15 @@ void sl_keyring_let_go(sl_keyring *keyring) {
 }
 
 sl_status sl_keyring_check(sl_keyring *keyring, sl_pin *pin) {
-    if (keyring->watched_step != keyring->access->steps)
+    /* A rewritten statement runs only on the schema that it was compiled for. So the last look
+     * still holds, unless something has been compiled since. */
+    const bool is_known =
+        keyring->watched_step == keyring->access->steps ||
+        (!keyring->has_compiled && sl_is_rewritten(sqlite3_sql(keyring->access->stepping)));
+    if (!is_known)
         SL_TRY(sl_keyring_hold(keyring));
     keyring->watched_step = keyring->access->steps;
+    keyring->has_compiled &= is_known;
     const int compiled = sqlite3_stmt_status(keyring->watch, SQLITE_STMTSTATUS_REPREPARE, 0) + 1;
     if (pin->checked == compiled)
         return SL_OK;

@@ -40,6 +40,7 @@ typedef struct sl_keyring {
     sl_access *access;     /* of the connection that has the shadows */
     sqlite3_stmt *watch;   /* which SQLite compiles again whenever the schema has changed */
     uint64_t watched_step; /* the schema cannot change within one step of a statement */
+    bool has_compiled;     /* since `watch` last looked */
     bool has_made_row_in;  /* a view may compare a row with a query */
     sl_converter converter;
     sl_shapes shapes;

@@ -60,6 +60,7 @@ const char *sl_keyring_object(sl_access *access, int action, const char *first, 
     access->screened.stores |=
         !is_temporary && !inner &&
         (writes ? strcmp(first, "sqlite_master") != 0 : action == SQLITE_CREATE_TABLE);
+    access->keyring->has_compiled = true;
     access->screened.has_view |= inner != NULL;
     const bool is_indirect =
         access->screened.sql ? inner != NULL : sqlite3_stmt_busy(access->stepping);

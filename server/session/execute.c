@@ -207,7 +207,7 @@ bool sl_execute(sl_session *session, sl_portal *portal, uint32_t max_rows, sl_de
         return sl_run_call(session, portal, describe);
     if (portal->compiled)
         return sl_guard_definition(session, portal->compiled) &&
-               (sl_is_migration(session, portal->compiled)
+               (kind == SL_COMMAND_OTHER && sl_is_migration(session, portal->compiled)
                     ? sl_run_migration(session, portal, describe)
                     : sl_run_statement(session, portal, max_rows, describe));
 

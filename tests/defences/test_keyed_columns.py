@@ -43,7 +43,7 @@ DEFENCES = {
     ),
     "guard of sqlite_stmt": Defence(
         "server/access/authorizer.c",
-        "!may_list_statements(access, inner)",
+        "(inner || !sl_access_names(access, first))",
         "false",
         "trigger on sqlite_stmt",
     ),
