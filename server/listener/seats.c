@@ -2,7 +2,6 @@
 
 #include "server/limits/mark.h"
 #include "server/listener/connection.h"
-#include "sqlite-vfs/store/turn.h"
 
 #include <semaphore.h>
 #include <sodium.h>
@@ -11,7 +10,6 @@
 #include <unistd.h>
 
 #define HANDSHAKE_CHANCE_MS 1000
-#define IDLE_STEP_US 100
 #define SPARE_SEATS_EACH 2 /* `sealite user` opens that many */
 
 struct sl_account {
@@ -67,25 +65,13 @@ bool sl_seats_make_room(uint64_t now_ms) {
     return room;
 }
 
-/* False if the thread is to end, for want of a connection. Gramine clears the whole stack of one
- * that ends, under a lock that all need, so those of a crowd leave ever further apart. They do
- * leave, since on a busy machine a new thread serves faster than one that has served before. */
-static bool await_call(const sl_seat *seat) {
-    const uint64_t index = (uint64_t)(seat - seats);
-    seat_thread *thread = &threads[index];
-    const struct timespec deadline = sl_deadline(IDLE_STEP_US * index * index);
-    bool stays = true;
-    while (stays && sem_timedwait(&thread->called, &deadline) != 0) {
-        pthread_mutex_lock(&mutex);
-        stays = thread->started = seat->taken;
-        pthread_mutex_unlock(&mutex);
-    }
-    return stays;
-}
-
+/* A seat keeps its thread for good. Gramine clears the whole stack of a thread that starts or ends,
+ * under a lock that other threads need, so a crowd that came or went would hold up everybody. */
 static void *serve(void *context) {
     sl_seat *seat = context;
-    while (await_call(seat)) {
+    for (;;) {
+        if (sem_wait(&threads[seat - seats].called) != 0)
+            continue; /* the host can end any wait with an error */
         sl_connection_serve(seat);
         sl_meter_stop();
         sl_mark_clear();
@@ -110,7 +96,6 @@ static bool call_thread(sl_seat *seat) {
         pthread_attr_t attributes;
         pthread_attr_init(&attributes);
         pthread_attr_setstacksize(&attributes, SL_STACK_BYTES);
-        pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
         thread->started = sem_init(&thread->called, 0, 0) == 0 &&
                           pthread_create(&id, &attributes, serve, seat) == 0;
         pthread_attr_destroy(&attributes);

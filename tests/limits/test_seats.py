@@ -40,18 +40,21 @@ def test_by_default_an_owner_can_have_256(limited):
         assert names(last.errors[0], "53300", "connections")
 
 
-def test_a_crowd_s_threads_end_after_it_and_start_again(tmp_path, runtime):
+def test_a_crowd_that_comes_again_starts_and_ends_no_thread(tmp_path, runtime):
     def threads():
-        return len(list(Path(f"/proc/{server.server_pid}/task").iterdir()))
+        return sorted(path.name for path in Path(f"/proc/{server.server_pid}/task").iterdir())
 
     with Limited(tmp_path / "instance", runtime) as server:
         server.limit()
+        seen = []
         for _ in range(2):
+            server.await_metric("connections", 0)
             with server.cleanup:
                 for _ in range(10):
-                    assert server.session().execute("select 1").fetchall() == [(1,)]
-                crowded = threads()
-            wait_until(lambda most=crowded - 10: threads() <= most, "the idle threads to end")
+                    server.session()
+                seen.append(threads())
+        server.await_metric("connections", 0)
+        assert seen == [threads()] * 2
 
 
 def test_a_seat_keeps_nothing_of_its_last_session(limited):
