@@ -17,6 +17,9 @@ void sl_fairness_begin(sl_session *session, bool concurrent) {
     sl_fairness *fairness = &session->fairness;
     fairness->concurrent = concurrent;
     sl_vfs_hint *hint = &session->own.hint;
+    /* Behind sessions that take turns, another attempt in the default mode would fail as well. */
+    if (fairness->conflicts > 0 && !concurrent && eager_sessions > 0)
+        fairness->conflicts = SL_MAX(fairness->conflicts, CONFLICTS_MAX);
     hint->eager = fairness->conflicts >= CONFLICTS_MAX;
     eager_sessions += hint->eager;
     hint->patience.yields = hint->eager && concurrent;
