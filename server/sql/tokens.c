@@ -6,8 +6,9 @@
 
 static const char *skip_blanks(const char *at) {
     for (;;) {
-        at += strspn(at, " \t\n\v\f\r");
-        if (strncmp(at, "\xef\xbb\xbf", 3) == 0) {
+        if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
+            at++;
+        } else if (strncmp(at, "\xef\xbb\xbf", 3) == 0) {
             at += 3;
         } else if (strncmp(at, "--", 2) == 0) {
             at += strcspn(at, "\n");
@@ -26,7 +27,7 @@ static bool is_word_character(char character) {
 }
 
 static bool is_quote(char character) {
-    return character != '\0' && strchr("'\"`[", character);
+    return character == '\'' || character == '"' || character == '`' || character == '[';
 }
 
 static const char *skip_quoted(const char *at) {
@@ -56,11 +57,12 @@ sl_token sl_token_at(const char *sql) {
     const char *end = start;
     if (is_quote(*start))
         end = skip_quoted(start);
-    else if (*start && strchr("$:@#", *start))
+    else if (*start == '$' || *start == ':' || *start == '@' || *start == '#')
         end = skip_named_parameter(start);
     else if (*start == '?')
         end += 1 + strspn(start + 1, "0123456789");
-    else if (strncasecmp(start, "0x", 2) == 0 && isxdigit((unsigned char)start[2]))
+    else if (*start == '0' && tolower((unsigned char)start[1]) == 'x' &&
+             isxdigit((unsigned char)start[2]))
         end += 2 + strspn(start + 2, "0123456789abcdefABCDEF");
     else if (is_word_character(*start))
         while (is_word_character(*end))
