@@ -32,6 +32,7 @@ class Attempts:
 
     def begin(self) -> None:
         db = self._db
+        db._link.check_one_transaction()  # That of a call around this one.
         # With autocommit=False a transaction is always open, and serves if nothing has run in it.
         if db.in_transaction and not (db.autocommit is False and db._link.has_only_begun):
             raise ProgrammingError(

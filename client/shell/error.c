@@ -11,7 +11,8 @@ int sh_error_code(const sh_error *error) {
 bool sh_error_is_hosts(const sh_error *error) {
     const int code = sh_error_code(error);
     return code == SQLITE_TOOBIG || code == SQLITE_NOMEM || code == SQLITE_FULL ||
-           code == SQLITE_IOERR || code == SQLITE_INTERRUPT || code == SQLITE_BUSY;
+           code == SQLITE_IOERR || code == SQLITE_INTERRUPT || code == SQLITE_BUSY ||
+           code == SQLITE_SCHEMA;
 }
 
 const char *sh_error_message(const sh_error *error) {

@@ -83,6 +83,9 @@ static int prepare(sh_database *database, const char *sql, const char *rest, sql
         sh_report_failure(SL_IO, sh_error_message(&database->wire.broken));
         return sh_error_copy(&database->error, &database->wire.broken);
     }
+    if (sh_is_cut_short())
+        return sh_fail(&database->error, SQLITE_ABORT,
+                       "nothing more is run, since an error has cut a line or a .parameter short");
 
     /* The expression of `.parameter set` may read the remote tables, so it runs by itself. */
     const char *values = sh_local_parameter_values(sql);

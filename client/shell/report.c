@@ -17,6 +17,7 @@ static enum {
 
 static char last_refusal[SL_MESSAGE_BYTES];
 static bool failed;
+static bool cut_short;
 static sl_status named;
 static volatile sig_atomic_t commit_in_flight;
 
@@ -54,10 +55,19 @@ void sh_report_next_statement(void) {
     }
 }
 
+void sh_report_cut_short(void) {
+    cut_short = true;
+}
+
+bool sh_is_cut_short(void) {
+    return cut_short;
+}
+
 /* On a terminal, a failure that the shell passed over comes before the next prompt. */
 SQLITE_API char *readline(const char *prompt);
 char *readline(const char *prompt) {
     sh_report_next_statement();
+    cut_short = false;
     return REAL_SYMBOL(readline)(prompt);
 }
 

@@ -18,5 +18,9 @@ void sh_report_shown(const char *message);
 /* The shell has moved on to another statement. */
 void sh_report_next_statement(void);
 
+/* The shell has dropped part of its script. That holds until a person is prompted. */
+void sh_report_cut_short(void);
+bool sh_is_cut_short(void);
+
 /* Repeated Ctrl-C makes the shell exit in the middle of a request. */
 void sh_report_commit_in_flight(bool in_flight);

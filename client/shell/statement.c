@@ -3,9 +3,9 @@
 
 #include "client/shell/local.h"
 #include "client/shell/remote.h"
+#include "client/shell/report.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Newest first. The shell has a handful at most. */
 static sh_statement *statements;
@@ -50,13 +50,11 @@ void sh_statement_free(sh_statement *statement) {
 /* The server's guard covers the statements that it sees. It knows nothing of the rest of a line,
  * nor that a parameter has kept its old value. */
 void sh_statement_guard_script(const sh_statement *statement, const sh_error *error) {
-    sh_wire *wire = &statement->database->wire;
-    const bool could_commit = PQtransactionStatus(wire->connection) == PQTRANS_INTRANS;
-    if (sh_error_is_hosts(error) && !wire->broken.code && !isatty(STDIN_FILENO) &&
-        (statement->sets_parameter || statement->rest_may_begin ||
-         (statement->has_rest && could_commit)))
-        sh_fail(&wire->broken, SQLITE_ABORT,
-                "nothing more is run, since an error has cut a line or a .parameter short");
+    const bool is_inside =
+        PQtransactionStatus(statement->database->wire.connection) != PQTRANS_IDLE;
+    if (sh_error_is_hosts(error) && (statement->sets_parameter || statement->rest_may_begin ||
+                                     (statement->has_rest && is_inside)))
+        sh_report_cut_short();
 }
 
 static void set_running(sh_statement *statement, bool running) {

@@ -163,9 +163,13 @@ static int deny(sl_access *access, const char *reason) {
     return SQLITE_DENY;
 }
 
-bool sl_access_names(const sl_access *access, const char *name) {
-    sl_token token = sl_token_first(access && access->screened.sql ? access->screened.sql : "");
-    while (!sl_token_ends_statement(token) && !sl_token_names(token, name))
+/* sqlite_stmt shows the SQL of the connection's statements, which nothing in the schema and no
+ * procedure may see. So only the user's own statement reads it, and only by name. */
+static bool may_list_statements(const sl_access *access, const char *inner) {
+    if (!access || inner || !access->screened.sql)
+        return false;
+    sl_token token = sl_token_first(access->screened.sql);
+    while (!sl_token_ends_statement(token) && !sl_token_names(token, "sqlite_stmt"))
         token = sl_token_after(token);
     return !sl_token_ends_statement(token);
 }
@@ -217,9 +221,8 @@ static const char *denial_for_all(const sl_access *access, int action, const cha
     if (action == SQLITE_FUNCTION && access && access->functions && !access->screened.sql &&
         is_one_of(second, access->functions))
         return "only a client's own statement may call its functions";
-    /* It shows the SQL of the connection's statements, which no view or procedure may see. */
     if (action == SQLITE_READ && is_one_of(first, "sqlite_stmt") &&
-        (inner || !sl_access_names(access, first)))
+        !may_list_statements(access, inner))
         return "only a statement that names sqlite_stmt itself may read it";
     /* SQLite keeps views and triggers from them, but not a full-text table that an owner reads. */
     if (action == SQLITE_READ && is_one_of(first, RAW_TABLES) && access && !access->screened.sql)

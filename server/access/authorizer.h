@@ -61,9 +61,6 @@ typedef struct sl_access {
     const char *denial;     /* why the authorizer last said no, until an error has used it */
 } sl_access;
 
-/* Whether the user's own statement is being compiled, and has this name in its text. */
-bool sl_access_names(const sl_access *access, const char *name);
-
 /* For sqlite3_set_authorizer. With no sl_access as `context`, only the sandbox applies. `inner`
  * names the view or trigger that the action comes from. */
 int sl_authorize(void *context, int action, const char *first, const char *second,

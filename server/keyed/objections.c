@@ -64,8 +64,7 @@ const char *sl_keyring_object(sl_access *access, int action, const char *first, 
     access->screened.has_view |= inner != NULL;
     const bool is_indirect =
         access->screened.sql ? inner != NULL : sqlite3_stmt_busy(access->stepping);
-    if (is_indirect && is_clients_alone(action, first, second) &&
-        !sl_access_names(access, action == SQLITE_READ ? first : second))
+    if (is_indirect && is_clients_alone(action, first, second))
         return "in a session with keys, only the client's own statement may use a pragma's table "
                "or optimize()";
     if (schema && !is_temporary && strcasecmp(schema, "main") != 0) /* such as VACUUM's */

@@ -90,9 +90,10 @@ static void refuse_unread(sl_session *session, uint8_t type, sl_reader *start, s
     const bool is_unknown = !scan.at.text[scan.at.size] && !(type == 'B' && why == SL_FULL);
     if (is_unknown || sl_token_is(scan.at, "begin savepoint release"))
         session->transaction.kind = SL_COMMAND_SAVEPOINT;
+    /* Outside a transaction, the failed one that such a savepoint leaves lasts until END too. */
     if (type == 'Q' && session->psql && !session->native)
-        session->trigger.failed |=
-            is_unknown || session->trigger.size > 0 || sl_token_is(scan.at, "trigger");
+        session->trigger.failed |= (is_unknown && session->transaction.state != SL_TX_NONE) ||
+                                   session->trigger.size > 0 || sl_token_is(scan.at, "trigger");
     (void)(why == SL_FULL ? sl_refuse_limit(session, SQLITE_TOOBIG, SL_LIMIT_MESSAGE_SIZE)
                           : sl_refuse_status(session, why));
 }

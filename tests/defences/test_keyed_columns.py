@@ -43,7 +43,7 @@ DEFENCES = {
     ),
     "guard of sqlite_stmt": Defence(
         "server/access/authorizer.c",
-        "(inner || !sl_access_names(access, first))",
+        "!may_list_statements(access, inner)",
         "false",
         "trigger on sqlite_stmt",
     ),

@@ -139,7 +139,7 @@ REFUSED = {
     "insert into t as excluded(id) values (1) on conflict do update set k = k": "as excluded",
     "select * from same where d = -9223372036854775808.0": "whole REAL",
     "select * from tidying": "not authorized to use function: optimize",
-    "insert into watched values (1)": "client's own statement",
+    "insert into watched values ('pragma_table_info')": "client's own statement",
     "/*rewritten*/ update main.t set k = 1": "that comment",
 }
 

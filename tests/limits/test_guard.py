@@ -1,9 +1,13 @@
 """A script that carries on after a limit must commit what it would have without one, or nothing."""
 
+import os
+import pty
+import subprocess
+
 import pytest
 
 from sealite import _messages
-from support.command import run_sealite
+from support.command import PATIENCE_S, SEALITE, run_sealite
 from support.limited import Limited
 from support.raw_client import GUARDED, RawClient
 
@@ -125,12 +129,33 @@ def test_psql_goes_on_after_a_statement_that_found_no_memory(make_instance):
         f"begin;\n{DEBIT};\nselect zeroblob(2e9); {CREDIT};\ncommit;",
         f"select '{PADDING}'; begin;\n{DEBIT};\nrollback;",
         f'.parameter set @n 1\n.parameter set @n "({GREEDY_READ})"\nupdate t set n = @n;',
+        f"begin; savepoint s; {DEBIT}; savepoint s;\n{LONG_CREDIT}; release s;\n"
+        "rollback to s; commit;",
     ],
-    ids=["a write", "a beginning", "a parameter"],
+    ids=["a write", "a beginning", "a parameter", "a release"],
 )
 def test_the_shell_does_not_go_on_without_what_it_has_dropped(server, script):
     result = run_sealite("shell", "--profile", server.profile, input=script)
     assert (result.returncode, numbers(server)) == (1, [0, 0])
+
+
+def test_on_a_terminal_that_lasts_until_the_next_prompt(server, tmp_path):
+    (file := tmp_path / "script.sql").write_text(
+        f"begin;\n{DEBIT};\nselect zeroblob(2e9); {CREDIT};\ncommit;\n"
+    )
+    typist, terminal = pty.openpty()
+    os.write(typist, f".read {file}\nrollback; update t set n = n + 10;\n.quit\n".encode())
+    command = SEALITE, "shell", "--profile", server.profile
+    subprocess.run(command, stdin=terminal, capture_output=True, timeout=PATIENCE_S, check=False)
+    os.close(typist)
+    os.close(terminal)
+    assert numbers(server) == [10, 10]
+
+
+def test_psql_recovers_from_a_long_statement_that_starts_with_a_comment(server):
+    script = f"/* {PADDING[:300]} */ {LONG_CREDIT}; rollback; {DEBIT};"
+    server.exec("psql", "-X", input=script)
+    assert numbers(server) == [-1, 0]
 
 
 def test_the_shell_tells_of_a_limit_that_a_command_ignores(make_instance):
@@ -146,6 +171,8 @@ def test_transact_fails_if_its_function_hides_a_rollback(server, then):
         db.execute(DEBIT)
         with pytest.raises(db.OperationalError, match="session_memory"):
             db.execute(GREEDY_READ).fetchall()
+        with pytest.raises(db.Error):
+            db.transact(lambda _: None)
         for sql in then:
             db.execute(sql)
 
