@@ -12,6 +12,9 @@
 /* The extended code for a statement that needs both places. */
 #define NEEDS_BOTH (SQLITE_ERROR | 0xff << 8)
 
+/* Of the rest of a line, or one with many statements would take quadratic time. */
+#define SEARCHED_BYTES 4096
+
 /* `needed` is what keeps the statement off the server. */
 static int prepare_local(sh_statement *statement, const char *needed) {
     sh_error *error = &statement->database->error;
@@ -94,7 +97,8 @@ static int prepare(sh_database *database, const char *sql, const char *rest, sql
         return sh_error_set(&database->error, SQLITE_NOMEM);
     statement->sets_parameter = values;
     statement->has_rest = *sh_first_token(rest).start;
-    statement->rest_may_begin = sh_mentions(rest, "begin") || sh_mentions(rest, "savepoint");
+    statement->rest_may_begin = strnlen(rest, SEARCHED_BYTES) == SEARCHED_BYTES ||
+                                sh_mentions(rest, "begin") || sh_mentions(rest, "savepoint");
     int code = route(statement);
     if (code != SQLITE_OK)
         sh_statement_guard_script(statement, &database->error);
