@@ -14,7 +14,7 @@ typedef enum {
      * or until the client asks for them. */
     SL_TX_IMPLICIT,
 
-    /* A bare SAVEPOINT has begun a transaction, which has only read so far. */
+    /* A bare SAVEPOINT has begun a transaction, which has only read so far, and made no other. */
     SL_TX_SAVEPOINT,
 
     /* The client has begun a transaction, and knows that what it sees in it is provisional. */
