@@ -67,6 +67,11 @@ void sh_report_shown(const char *message) {
 }
 void sh_report_next_statement(void) {
 }
+void sh_report_cut_short(void) {
+}
+bool sh_is_cut_short(void) {
+    return false;
+}
 void sh_report_commit_in_flight(bool in_flight) {
     (void)in_flight;
 }
