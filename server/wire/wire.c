@@ -136,7 +136,8 @@ static sl_status overtake(sl_wire *wire, uint8_t wanted, const atomic_bool *canc
             return status;
         sl_put_u8(&wire->early, type);
         sl_put_u32(&wire->early, (uint32_t)body.left);
-        sl_put_bytes(&wire->early, body.at, body.left);
+        if (body.at)
+            sl_put_bytes(&wire->early, body.at, body.left);
         wire->ended |= status != SL_OK || wire->early.failed;
         if (wire->ended)
             return status == SL_OK ? sl_fail_nomem() : status;
